@@ -1,0 +1,25 @@
+"""Which device and precision this machine computes in."""
+
+import torch
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_bfloat16() -> bool:
+    """Whether bfloat16 is native here. Emulated, it is slower than float32."""
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def compute_dtype(precision: str) -> torch.dtype:
+    """The type of matrix products for a `precision` of auto, float32 or bfloat16."""
+    wanted = precision == "bfloat16" or (precision == "auto" and has_bfloat16())
+    return torch.bfloat16 if wanted else torch.float32
+
+
+def autocast(dtype: torch.dtype) -> torch.autocast:
+    # Weights change between the steps inside one block, so their casts must not be cached.
+    return torch.autocast(device().type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)

@@ -1,0 +1,35 @@
+"""The settings of `ingest`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .fields import Strict, setting
+
+DEFAULT_ENCODER = "resnet18.a1_in1k"
+DEFAULT_IMAGE_SIZE = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class IngestSettings(Strict):
+    encoder: str | None = setting(
+        None,
+        f"timm model that encodes images (default: {DEFAULT_ENCODER}); for feature files, a name for what made them",
+    )
+    weights: str | None = setting(None, "local weights file for the encoder, in place of a download")
+    image_size: int | None = setting(
+        None, f"side in pixels that images are scaled to (default: {DEFAULT_IMAGE_SIZE})", ge=16, le=1024
+    )
+    views: int | None = setting(
+        None, "average each cell's features over this many turns and mirror images (default: 1)", ge=1, le=8
+    )
+    feature_maps: bool = setting(False, "store each cell's feature map in place of its pooled vector")
+    append: bool = setting(False, "add new samples and diagnoses to an existing cohort")
+    id_column: str | None = setting(None, "column of sample ids, if its name is not a common one")
+    patient_column: str | None = setting(None, "column of patient ids")
+    label_column: str | None = setting(None, "column of diagnoses")
+    split_column: str | None = setting(None, "column of train, validation or test")
+    task_column: str | None = setting(None, "column of task numbers")
+    received_column: str | None = setting(None, "column of the dates that samples came in")
+    diagnosed_column: str | None = setting(None, "column of the dates that diagnoses were confirmed")
+    date_order: Literal["day-first", "month-first"] | None = setting(None, "how to read dates such as 03/04/2025")
+    seed: int = setting(0, "seed of the split, when the table has none", ge=0)

@@ -1,0 +1,1 @@
+"""Result tables to one HTML file and its figures."""

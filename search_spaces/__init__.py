@@ -1,0 +1,1 @@
+"""What is searched, and the Ray Tune drivers that search it."""

@@ -1,0 +1,1 @@
+"""Arrivals, the replay loop, metrics and the run folder."""

@@ -1,0 +1,1 @@
+"""MIL networks, the training loop, memories and continual-learning methods."""

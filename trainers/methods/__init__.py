@@ -1,0 +1,1 @@
+"""Continual-learning methods, a file each."""
