@@ -1,5 +1,8 @@
 """Which device and precision this machine computes in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -23,3 +26,13 @@ def compute_dtype(precision: str) -> torch.dtype:
 def autocast(dtype: torch.dtype) -> torch.autocast:
     # Weights change between the steps inside one block, so their casts must not be cached.
     return torch.autocast(device().type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
+
+
+@contextmanager
+def use_threads(threads: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -69,8 +69,8 @@ def owning(folder: Path) -> Iterator[None]:
 
 
 def require_empty(folder: Path) -> None:
-    """Refuse to start a new output among files that are not ours."""
-    if folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+    """Refuse to start a new output among files that it might overwrite. A cohort may sit beside its results."""
+    if folder.is_dir() and any(not entry.name.startswith(".") and entry.name != "cohort" for entry in folder.iterdir()):
         raise HemostreamError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 

@@ -7,14 +7,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..cluster.errors import HemostreamError, refuse
+from ..cluster.errors import HemostreamError, refuse, some
 from .bags import Encoder, read_bags
-from .fields import Progress
+from ..cluster.fields import Progress
 from .samples import Sample
 from .sources import Source
 from .splits import with_splits
 from .store import Cohort, Place
-from .writer import Bag, commit, write_manifest, write_shards
+from .writer import Bag, commit, digest, write_manifest, write_shards
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,27 @@ def ingest(
     kept = [sample for sample in samples.values() if sample.sample_id in places]
     commit(out, with_splits(kept, seed, first_ingest=not existing), places)
     return Ingested(Cohort(out), len(places.keys() & new), changes, skipped)
+
+
+def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encoder: Encoder | None) -> Ingested:
+    """An ingest into a finished cohort without `append` is harmless if it is the same one, and refused if not."""
+    samples = {sample.sample_id: sample for sample in existing.samples}
+    skipped = _unmatched(rows, source, samples)
+    listed = {row.sample_id for row in rows.values()}
+    changes = [change for row in rows.values() if row.sample_id in samples for change in _revise(samples, row)]
+    changes += [f"{name} is not in the table" for name in samples.keys() - listed]
+    # Encoding every image again would take as long as the ingest did, so only feature files are compared.
+    files = {name: paths for name, paths in source.files.items() if name in listed and not (encoder and name in samples)}
+    stored = {place.digest for place in existing.places.values()}
+    for bag in read_bags(files, encoder, skipped):
+        if digest(bag.cells) not in stored:
+            changes.append(f"{bag.sample_id} has {'other' if bag.sample_id in samples else 'new'} cells")
+    if changes:
+        raise HemostreamError(
+            f"{existing.folder} holds a cohort with other content ({some(changes, 3)}). "
+            "Pass --append to add samples and diagnoses to it, or choose another --out."
+        )
+    return Ingested(existing, 0, [], skipped)
 
 
 def _unmatched(rows: Mapping[int, Sample], source: Source, stored: Mapping[str, Sample]) -> list[str]:

@@ -3,24 +3,23 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .fields import Strict, setting
+from ..cluster.fields import Strict, setting
 
-DEFAULT_ENCODER = "resnet18.a1_in1k"
-DEFAULT_IMAGE_SIZE = 128
+DEFAULT_ENCODING = {"name": "resnet18.a1_in1k", "weights": None, "image_size": 128, "views": 1, "feature_maps": False}
 
 
 @dataclass(frozen=True, kw_only=True)
 class IngestSettings(Strict):
     encoder: str | None = setting(
         None,
-        f"timm model that encodes images (default: {DEFAULT_ENCODER}); for feature files, a name for what made them",
+        f"timm model that encodes images (default: {DEFAULT_ENCODING['name']}); for feature files, a name for what made them",
     )
     weights: str | None = setting(None, "local weights file for the encoder, in place of a download")
     image_size: int | None = setting(
-        None, f"side in pixels that images are scaled to (default: {DEFAULT_IMAGE_SIZE})", ge=16, le=1024
+        None, f"side in pixels that images are scaled to (default: {DEFAULT_ENCODING['image_size']})", ge=16, le=1024
     )
     views: int | None = setting(
-        None, "average each cell's features over this many turns and mirror images (default: 1)", ge=1, le=8
+        None, f"turns and mirror images of a cell to average over (default: {DEFAULT_ENCODING['views']})", ge=1, le=8
     )
     feature_maps: bool = setting(False, "store each cell's feature map in place of its pooled vector")
     append: bool = setting(False, "add new samples and diagnoses to an existing cohort")

@@ -70,6 +70,10 @@ class Cohort:
         shards = {place.shard for place in self.places.values()}
         self._shards = {name: open_arrow(self.folder / name) for name in shards}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker maps the files itself, and must find the content that the job was started with."""
+        return _reopen, (self.folder, self.fingerprint)
+
     def batch(self, sample_id: str) -> Any:
         """The sample's Arrow record batch: `features` and `image`, a row a cell."""
         place = self.places[sample_id]
@@ -89,3 +93,10 @@ class Cohort:
         """A hash of the content, whatever the folder's name or the order of ingests."""
         rows = sorted([*map(str, vars(s).values()), self.places[s.sample_id].digest] for s in self.samples)
         return hashlib.sha256(json.dumps([self.cell_shape, rows]).encode()).hexdigest()[:16]
+
+
+def _reopen(folder: Path, fingerprint: str) -> Cohort:
+    cohort = Cohort(folder)
+    if cohort.fingerprint != fingerprint:
+        raise HemostreamError(f"The cohort in {folder} changed while a job was running on it.")
+    return cohort

@@ -32,6 +32,11 @@ def write_manifest(folder: Path, cell_shape: Sequence[int], encoder: Mapping[str
     write_json(folder / MANIFEST, manifest)
 
 
+def write_table(path: Path, table: Any) -> None:
+    with replacing(path) as partial, pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
 def digest(cells: Cells) -> str:
     return hashlib.sha256(np.ascontiguousarray(cells).data).hexdigest()[:32]
 
@@ -65,12 +70,7 @@ def _write_shard(path: Path, first: Bag, remaining: Iterator[Bag]) -> dict[str, 
 def commit(folder: Path, samples: Iterable[Sample], places: Mapping[str, Place]) -> None:
     """Make `samples` the cohort's content, then delete the shards that none of them uses."""
     rows = [vars(sample) | vars(places[sample.sample_id]) for sample in sorted(samples, key=lambda s: s.sample_id)]
-    with (
-        replacing(folder / SAMPLES) as partial,
-        pa.OSFile(str(partial), "wb") as sink,
-        pa.ipc.new_file(sink, SAMPLES_SCHEMA) as writer,
-    ):
-        writer.write_table(pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
+    write_table(folder / SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
     used = {row["shard"] for row in rows}
     for path in chain(folder.glob("cells-*.arrow"), folder.glob(".cells-*.partial")):
         if path.name not in used:

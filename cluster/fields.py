@@ -15,7 +15,7 @@ def quiet(done: int, total: int) -> None:
 def setting(default: Any, description: str, **limits: float) -> Any:
     """A dataclass field with its help text and its limits (`ge`, `gt`, `le`, `lt`)."""
     metadata = {"description": description, **limits}
-    if isinstance(default, dict):
+    if isinstance(default, dict | list):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
 

@@ -1,0 +1,25 @@
+"""`demo`: three methods on the synthetic cohort."""
+
+from pathlib import Path
+
+from ..cluster.fields import Progress, quiet
+from ..cluster.resources import Resources
+from ..cluster.storage import owning, require_empty
+from ..data.store import is_cohort
+from ..data.synthetic import write_synthetic
+from ..search_spaces.settings import SweepSettings
+from ..search_spaces.table import Sweep
+from .searches import sweep
+
+METHODS = ["comil", "random", "joint"]
+
+
+def demo(out: Path | str = "hemostream-demo", resources: Resources | None = None, progress: Progress = quiet) -> Sweep:
+    """Write the synthetic cohort to `out`/cohort, and compare the methods on it in `out`."""
+    out = Path(out)
+    cohort = out / "cohort"
+    with owning(out):
+        if not is_cohort(cohort):
+            require_empty(out)
+            write_synthetic(cohort)
+    return sweep(cohort, out, SweepSettings(methods=METHODS, budget=5000), resources, progress)

@@ -1,0 +1,38 @@
+"""`report`: one page for a run, a sweep, a search, or several runs and sweeps together."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..cluster.errors import HemostreamError
+from ..cluster.storage import read_json
+from ..report.page import write_runs_report, write_search_report
+from ..search_spaces.table import Search, Sweep
+from ..sim.folder import CONFIG_FILE, REPORT_FILE, Run
+
+
+def report(folders: Sequence[Path | str] | Path | str, out: Path | str | None = None) -> Path:
+    """Write the page to `out`. By default that is in the folder, or for several folders in the working one."""
+    paths = [Path(folders)] if isinstance(folders, str | Path) else [Path(folder) for folder in folders]
+    found = [_open(path) for path in paths]
+    page = Path(out or (paths[0] if len(paths) == 1 else Path()) / REPORT_FILE)
+    if page.suffix.lower() not in (".html", ".htm"):
+        page /= REPORT_FILE
+    if searches := [item for item in found if isinstance(item, Search)]:
+        if len(found) > 1:
+            raise HemostreamError(f"{searches[0].folder} is a search, which has a report of its own.")
+        write_search_report(searches[0], page)
+        return page
+    sweeps = [item for item in found if isinstance(item, Sweep)]
+    runs = [item for item in found if isinstance(item, Run)] + [run for sweep in sweeps for run in sweep.runs]
+    if not runs:
+        raise HemostreamError("There is no finished run to report on.")
+    unique = {run.folder.resolve(): run for run in runs}
+    write_runs_report(list(unique.values()), [row for sweep in sweeps for row in sweep.trials], page)
+    return page
+
+
+def _open(folder: Path) -> Run | Sweep | Search:
+    kind = read_json(folder / CONFIG_FILE).get("format") if (folder / CONFIG_FILE).is_file() else None
+    if kind not in ("run", "sweep", "search"):
+        raise HemostreamError(f"{folder} is not a run, a sweep or a search.")
+    return Run(folder) if kind == "run" else Sweep(folder) if kind == "sweep" else Search(folder)

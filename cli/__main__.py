@@ -1,0 +1,5 @@
+"""`python -m hemostream.cli`."""
+
+from .main import main
+
+raise SystemExit(main())

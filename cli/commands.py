@@ -1,0 +1,86 @@
+"""What each command calls, and what it prints."""
+
+import statistics
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import api
+from ..data.store import Cohort
+from ..report import tables
+from ..report.answer import Comparison, search_sentences
+from ..report.arms import arms_of
+from ..sim.folder import REPORT_FILE, Run
+from ..sim.records import Record
+from .terminal import progress, show_table
+
+
+def demo(arguments: Namespace, resources: api.Resources) -> None:
+    print("Comparing three methods on a synthetic cohort, as its eight diagnoses arrive two at a time.")
+    with progress("runs") as shown:
+        result = api.demo(arguments.out, resources, shown)
+    _show_runs(result.runs, result.trials, result.folder)
+
+
+def ingest(arguments: Namespace, settings: api.IngestSettings) -> None:
+    with progress("samples") as shown:
+        result = api.ingest(arguments.source, arguments.labels, arguments.out, settings, shown)
+    print(f"Added {result.added} samples.")
+    _show_cohort(result.cohort)
+    show_list("Changed", result.changes)
+    show_list("Left out", result.skipped)
+
+
+def inspect(arguments: Namespace) -> None:
+    _show_cohort(Cohort(arguments.cohort))
+
+
+def simulate(arguments: Namespace, settings: api.SimulationSettings, resources: api.Resources) -> None:
+    with progress("steps") as shown:
+        run = api.simulate(arguments.cohort, arguments.out, settings, resources, shown)
+    _show_runs([run], [], run.folder)
+
+
+def sweep(arguments: Namespace, settings: api.SweepSettings, resources: api.Resources) -> None:
+    with progress("trials") as shown:
+        result = api.sweep(arguments.cohort, arguments.out, settings, resources, shown)
+    _show_runs(result.runs, result.trials, result.folder)
+
+
+def tune_budget(arguments: Namespace, settings: api.SearchSettings, resources: api.Resources) -> None:
+    with progress("trials") as shown:
+        search = api.tune_budget(arguments.cohort, arguments.out, settings, resources, shown)
+    for table in (tables.searched(search, search.front(), "front"), tables.unfinished(search.trials)):
+        show_table(table.header, table.rows)
+    print(*search_sentences(search), f"Report: {search.folder / REPORT_FILE}", sep="\n")
+
+
+def report(arguments: Namespace) -> None:
+    print(f"Report: {api.report(arguments.folders, arguments.out)}")
+
+
+def show_list(heading: str, lines: Sequence[str]) -> None:
+    if lines:
+        print(f"{heading} ({len(lines)}):", *lines, sep="\n  ")
+
+
+def _show_runs(runs: Sequence[Run], trials: Sequence[Record], folder: Path) -> None:
+    arms = arms_of(runs)
+    for table in (tables.results(arms), tables.unfinished(trials)):
+        show_table(table.header, table.rows)
+    print(*Comparison(arms).sentences(), f"Report: {folder / REPORT_FILE}", sep="\n")
+
+
+def _show_cohort(cohort: Cohort) -> None:
+    counts = Counter((sample.label or "(not yet diagnosed)", sample.split) for sample in cohort.samples)
+    splits = [split for split in ("train", "validation", "test") if any(key[1] == split for key in counts)]
+    labels = sorted({label for label, _ in counts})
+    show_table(["Diagnosis", *splits], [[label, *(str(counts[label, split]) for split in splits)] for label in labels])
+    cells = [place.cells for place in cohort.places.values()]
+    patients = len({sample.patient_id for sample in cohort.samples})
+    dates = [sample.received for sample in cohort.samples if sample.received]
+    print(f"{len(cells):,} samples of {patients:,} patients, with {sum(cells):,} cells in all.")
+    print(f"Cells a sample: {min(cells):,} to {max(cells):,}, median {statistics.median(cells):,.0f}.")
+    print(f"Features a cell: {' x '.join(map(str, cohort.cell_shape))}, from {cohort.encoder['name'] or 'feature files'}.")
+    print(f"Received: {min(dates)} to {max(dates)}." if dates else "No dates: calendar arrivals use a seeded calendar.")

@@ -1,0 +1,68 @@
+"""The `hemostream` command."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import api
+from .options import add_settings, read_settings
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    sys.path.append(str(Path.cwd()))  # For a user's own method. Last, so that their files shadow no package.
+    try:
+        settings = read_settings(arguments, arguments.kinds)
+        module, _, function = arguments.call.partition(".")
+        getattr(importlib.import_module(f".{module}", __package__), function)(arguments, *settings)
+    except (api.HemostreamError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command to go on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hemostream", description="Replay a laboratory's archive of blood smears to models that keep learning."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = _command(commands, "demo", "commands.demo", "compare three methods on a synthetic cohort", [api.Resources])
+    demo.add_argument("--out", type=Path, default=Path("hemostream-demo"), help="folder (default: hemostream-demo)")
+
+    ingest = _command(commands, "ingest", "commands.ingest", "store images or features as a cohort", [api.IngestSettings])
+    ingest.add_argument("source", type=Path, help="folder with a folder of images, or a feature file, for each sample")
+    ingest.add_argument("--labels", type=Path, required=True, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
+    ingest.add_argument("--out", type=Path, required=True, metavar="COHORT", help="folder to write")
+
+    _command(commands, "inspect", "commands.inspect", "describe a cohort", []).add_argument("cohort", type=Path)
+
+    _job(commands, "simulate", "commands.simulate", "replay a cohort to one method", api.SimulationSettings)
+    _job(commands, "sweep", "commands.sweep", "run a grid of simulations in parallel", api.SweepSettings)
+    tune = commands.add_parser("tune", help="search settings with Optuna").add_subparsers(required=True, metavar="WHAT")
+    _job(tune, "budget", "commands.tune_budget", "search training settings along a ladder of K", api.SearchSettings)
+
+    report = _command(commands, "report", "commands.report", "write one page for runs, sweeps or a search", [])
+    report.add_argument("folders", type=Path, nargs="+", metavar="DIR")
+    report.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in DIR, or here for several")
+    return parser
+
+
+def _command(commands: Any, name: str, call: str, summary: str, kinds: Sequence[Any]) -> argparse.ArgumentParser:
+    """`call` is imported only when the command runs, and is given the arguments and an instance of each of `kinds`."""
+    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    parser.set_defaults(call=call, kinds=kinds)
+    add_settings(parser.add_argument_group("settings"), kinds)
+    return parser
+
+
+def _job(commands: Any, name: str, call: str, summary: str, kind: Any) -> None:
+    parser = _command(commands, name, call, summary, [kind, api.Resources])
+    parser.add_argument("cohort", type=Path)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write, or to resume")

@@ -1,0 +1,13 @@
+"""Where a job runs. These settings are not part of a run's identity, so a run may resume with others."""
+
+from dataclasses import dataclass
+
+from .fields import Strict, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources(Strict):
+    address: str | None = setting(None, "Ray cluster to join (default: RAY_ADDRESS, or else start a local Ray)")
+    threads: int | None = setting(None, "CPU cores a worker (default: a node's for one run, 1 for each trial)", ge=1)
+    ray: bool = setting(True, "--no-ray runs a single simulation in this process")
+    trials_per_gpu: int = setting(4, "trials of a sweep or search that share one GPU", ge=1)

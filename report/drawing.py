@@ -1,0 +1,76 @@
+"""One look for every figure, and its way into a page."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib as mpl
+import matplotlib.dates
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..sim.scores import Floats
+
+COLOURS = (
+    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294",
+    "#8c564b", "#a6a600", "#b2182b", "#01665e", "#999999",
+)  # fmt: skip
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # A dollar sign in a diagnosis stays text.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hemostream",
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "date.converter": "concise",
+}
+
+
+@dataclass
+class Drawing:
+    name: str
+    caption: str
+    svg: str = field(default="", repr=False)
+
+
+@contextmanager
+def drawn(drawing: Drawing, width: float = 7.5, height: float = 3.6) -> Iterator[Figure]:
+    """Yield a figure, whose SVG goes into `drawing` when the block ends."""
+    with mpl.rc_context(_STYLE):
+        figure = Figure((width, height))
+        yield figure
+        text = io.StringIO()
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", bbox_inches="tight", metadata=metadata)
+    drawing.svg = text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def finish(axes: Axes, x: str, y: str, top: float | None = 1.02) -> None:
+    """Label a plot of scores, with the legend at its side."""
+    axes.set(xlabel=x, ylabel=y)
+    if top:
+        axes.set_ylim(0, top)
+    axes.grid(axis="y")
+    lines = [line for line in axes.get_lines() if line.get_gid() != "guide"]
+    axes.legend(lines, [str(line.get_label()) for line in lines], loc="upper left", bbox_to_anchor=(1.01, 1))
+
+
+def heatmap(axes: Axes, shades: Floats, texts: Any, rows: Sequence[str], columns: Sequence[str]) -> None:
+    """`shades` from 0 to 1, or NaN for an empty cell."""
+    axes.pcolormesh(np.ma.masked_invalid(shades), cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    axes.invert_yaxis()
+    axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+    slanted = {"rotation": 40, "ha": "right"} if max(map(len, columns)) > 4 else {}
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slanted)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    if shades.size <= 400:
+        for row, column in zip(*np.nonzero(np.isfinite(shades)), strict=True):
+            colour = "white" if shades[row, column] > 0.55 else "#222222"
+            axes.text(column + 0.5, row + 0.5, texts[row][column], ha="center", va="center", color=colour, size=8.5)

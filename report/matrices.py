@@ -1,0 +1,42 @@
+"""Figures of one arm: what it forgot, and what it confuses."""
+
+import numpy as np
+
+from ..sim.metrics import task_matrix
+from ..sim.scores import Scores, ratio
+from .arms import Arm
+from .drawing import Drawing, drawn, heatmap
+
+
+def task_by_step(arm: Arm, name: str) -> Drawing:
+    """Repeats are pooled only if they took the same steps."""
+    first = arm.runs[0]
+    same = [run for run in arm.runs if run.settings.task_order == first.settings.task_order]
+    same = [run for run in same if [s["date"] for s in run.steps] == [s["date"] for s in first.steps]]
+    matrix = task_matrix(row for run in same for row in run.predictions)
+    if arm.settings["arrivals"] == "tasks":
+        caption = f"Accuracy on each task, after each step (task order: {first.settings.task_order})."
+        columns = [str(step) for step in matrix.steps]
+    else:
+        caption = "Recall of each class on the holdout, over the calendar."
+        columns = [f"{first.steps[step - 1]['date']:%b %Y}" for step in matrix.steps]
+    drawing = Drawing(name, caption)
+    with drawn(drawing, min(9, 1 + 0.5 * len(columns)), min(12, 1.2 + 0.32 * len(matrix.tasks))) as figure:
+        texts = [[f"{value:.2f}" for value in row] for row in matrix.accuracy]
+        heatmap(figure.subplots(), matrix.accuracy, texts, matrix.tasks, columns)
+    return drawing
+
+
+def confusion(arm: Arm, name: str) -> Drawing:
+    scores = Scores(arm.final)
+    counts = scores.confusion()
+    counts = counts if counts[:, -1].any() else counts[:, :-1]
+    pooled = f", summed over {len(arm.runs)} runs" if arm.runs[1:] else ""
+    drawing = Drawing(name, f"Confusion at the end{pooled}. The shade is the share of the row.")
+    side = min(12, 1.2 + 0.36 * len(counts))
+    with drawn(drawing, side, side * 0.9) as figure:
+        axes = figure.subplots()
+        columns = [*scores.classes, "(none)"][: counts.shape[1]]
+        heatmap(axes, ratio(counts, counts.sum(1, keepdims=True)), np.char.mod("%d", counts), scores.classes, columns)
+        axes.set(xlabel="Predicted", ylabel="Diagnosis")
+    return drawing

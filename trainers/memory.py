@@ -1,0 +1,58 @@
+"""What a method carries between steps besides its weights: named tables, counted against the budget."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from .batches import Array
+
+
+class Rows(dict[str, Array]):
+    """A table, as columns of equal length.
+
+    Rows that come from one sample carry its serial number in a column named `sample`, and a sample's rows are
+    adjacent. That is all that `forget` and revised diagnoses need, whatever the method.
+    """
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.values()), ()))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.values())
+
+    def take(self, rows: Array) -> Self:
+        return type(self)({name: column[rows] for name, column in self.items()})
+
+    def plus(self, other: Mapping[str, Array]) -> Self:
+        return type(self)({name: np.concatenate([self[name], more]) if self else more for name, more in other.items()})
+
+    def starts(self) -> Array:
+        """The first row of each sample."""
+        return np.flatnonzero(np.diff(self.get("sample", ()), prepend=-1))
+
+    def bags(self, column: str = "cells") -> list[Array]:
+        """A view of `column` for each sample."""
+        return [self[column][start:stop] for start, stop in pairwise([*self.starts().tolist(), self.count])]
+
+    def labels(self) -> Array:
+        """The label of each sample."""
+        return self.get("label", np.zeros(0))[self.starts()].astype(np.int64)
+
+
+def budget_bytes(budget: int, cell_shape: tuple[int, ...]) -> int:
+    """The bytes of `budget` float16 cells, plus 2% for labels and indices."""
+    return budget * math.prod(cell_shape) * 2 * 102 // 100
+
+
+def fair_shares(wanted: Array, capacity: int) -> Array:
+    """Share `capacity` equally. What one does not want goes to the others."""
+    shares = np.zeros(len(wanted), np.int64)
+    for served, index in enumerate(np.argsort(wanted, kind="stable")):
+        shares[index] = min(wanted[index], capacity // (len(wanted) - served))
+        capacity -= int(shares[index])
+    return shares

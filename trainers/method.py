@@ -1,0 +1,86 @@
+"""What a continual-learning method is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..cluster.fields import Strict
+from ..data.samples import Cells
+from .batches import Array
+from .memory import Rows, budget_bytes
+from .recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Setup:
+    cell_shape: tuple[int, ...]
+    budget: int
+    """K, in cells."""
+    recipe: Recipe
+    dtype: torch.dtype
+    options: Mapping[str, Any]
+
+    @property
+    def budget_bytes(self) -> int:
+        return budget_bytes(self.budget, self.cell_shape)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """The samples whose diagnoses were confirmed at this step. There is at least one."""
+
+    bags: Sequence[Cells]
+    labels: Array
+    """(bags,): classes are numbered in the order in which they appeared."""
+    serials: Array
+    """(bags,): each sample's number among all that this model has learned."""
+    classes: int
+    """How many classes there are now."""
+    new_classes: int
+    starts_task: bool
+    """True for a new class or a month's first arrival: the time for what papers do between tasks."""
+    rng: np.random.Generator
+    """The only source of chance that a method may use."""
+
+
+class Prediction(NamedTuple):
+    probabilities: Array
+    """(bags, classes)"""
+    attention: list[Array] | None = None
+    """Each bag's weight for each of its cells."""
+
+
+class Method(ABC):
+    """Its state is `memory`, which the budget caps, and `weights()`, which it does not."""
+
+    @dataclass(frozen=True)
+    class Options(Strict):
+        """A method's own settings, given as `--options name=value`."""
+
+    keeps_everything: ClassVar[bool] = False
+    """Only for the upper bound, which has no budget and is given `archive`."""
+    archive: Callable[[int], Cells]
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.options: Any = self.Options(**setup.options)
+        self.memory: dict[str, Rows] = {}
+
+    @abstractmethod
+    def learn(self, arrival: Arrival) -> None: ...
+
+    @abstractmethod
+    def predict(self, bags: Sequence[Cells]) -> Prediction:
+        """Called only after the first `learn`. Must not change the state."""
+
+    def weights(self) -> dict[str, Tensor]:
+        """The network, and state for each of its weights."""
+        return {}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:  # noqa: B027 (a method may have none)
+        """Take over what `weights` gave."""

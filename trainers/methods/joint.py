@@ -1,0 +1,18 @@
+"""The upper bound: keep every sample, as a reference to its rows in the cohort."""
+
+import numpy as np
+
+from ...data.samples import Cells
+from ..batches import Array
+from ..method import Arrival
+from ..network_method import NetworkMethod
+
+
+class Joint(NetworkMethod):
+    keeps_everything = True
+
+    def rehearsal(self) -> tuple[list[Cells], Array]:
+        return [self.archive(serial) for serial in self.stored.get("sample", ())], self.stored.labels()
+
+    def remember(self, arrival: Arrival) -> None:
+        self.stored = self.stored.plus({"sample": arrival.serials, "label": arrival.labels.astype(np.int16)})

@@ -1,0 +1,112 @@
+"""Attention-based multiple-instance learning (CoMIL, Eq. 1 and 2)."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..cluster.errors import HemostreamError
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    """(bags, classes)"""
+    pooled: Tensor
+    """(bags, width)"""
+    attention: Tensor
+    """(bags, cells), summing to 1 over a bag's cells."""
+    embeddings: Tensor
+    """(bags, cells, width)"""
+
+
+@contextmanager
+def seeded(rng: np.random.Generator) -> Iterator[None]:
+    """Initialise layers from `rng`, and leave torch's global generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield
+
+
+class Pooling(nn.Module):
+    """Cells to one vector a bag: an MLP on vectors or three convolutions on feature maps, then attention."""
+
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, cell_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        channels, *area = cell_shape
+        self.register_buffer("centre", torch.zeros(channels, *[1] * len(area)))
+        self.register_buffer("gain", torch.ones(()))
+        self.layers = nn.Sequential()
+        if not area:
+            self.width, attention_width = 128, 32
+            self.layers.extend([nn.Linear(channels, 128), nn.ReLU(True), nn.Linear(128, 128), nn.ReLU(True)])
+        elif min(area) >= 4:
+            self.width, attention_width = 100 * math.prod(side - 3 for side in area), 128
+            for inputs, outputs in ((channels, 300), (300, 200), (200, 100)):
+                self.layers.extend([nn.Conv2d(inputs, outputs, 2), nn.ReLU(True)])
+            self.layers.append(nn.Flatten())
+        else:
+            raise HemostreamError(f"Feature maps of {area} are too small for three 2 x 2 convolutions. They need 4 x 4.")
+        self.score = nn.Sequential(
+            nn.Linear(self.width, attention_width), nn.Tanh(), nn.Linear(attention_width, 1, bias=False)
+        )
+
+    def standardise(self, cells: Tensor) -> None:
+        """Fix the input's centre and overall scale from `cells` (cells, *cell_shape).
+
+        One scale serves all features, because a first arrival is too small to show each feature's range.
+        """
+        self.centre.copy_(cells.mean([0, *range(2, cells.ndim)], keepdim=True)[0])
+        spread = (cells - self.centre).square().mean().sqrt()
+        size = cells.square().mean().sqrt()
+        self.gain.fill_(0.5 / float(spread if spread > 1e-3 * size else size or 1))
+
+    def forward(self, cells: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """cells (bags, cells, *cell_shape) of any type, mask (bags, cells) -> pooled, attention, embeddings."""
+        flat = cells.flatten(0, 1)
+        parts = [self._embed(part) for part in flat.split(max(1, 2**23 // flat[0].numel()))]
+        embeddings = (torch.cat(parts) if parts[1:] else parts[0]).unflatten(0, cells.shape[:2])
+        scores = self.score(embeddings).squeeze(2).float()
+        attention = (scores if mask is None else scores.masked_fill(~mask, -math.inf)).softmax(1)
+        return (attention.unsqueeze(1) @ embeddings).squeeze(1).float(), attention, embeddings
+
+    def _embed(self, cells: Tensor) -> Tensor:
+        layout = torch.channels_last if cells.ndim == 4 else torch.contiguous_format
+        inputs = cells.to(torch.float32, copy=True, memory_format=layout).sub_(self.centre).mul_(self.gain)
+        embeddings: Tensor = self.layers(inputs)
+        return embeddings
+
+
+class AttentionMIL(nn.Module):
+    """Pooling and a two-layer classifier with one output for each class seen so far."""
+
+    def __init__(self, cell_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.pooling = Pooling(cell_shape)
+        hidden = 128 if len(cell_shape) == 1 else 256
+        self.hidden = nn.Linear(self.pooling.width, hidden)
+        self.class_weights = nn.Parameter(torch.zeros(0, hidden))
+        self.class_biases = nn.Parameter(torch.zeros(0))
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_biases)
+
+    def grow(self, classes: int) -> None:
+        """Add outputs up to `classes`, leaving the old classes' logits as they were."""
+        added = nn.Linear(self.hidden.out_features, classes - self.classes).to(self.class_weights.device)
+        self.class_weights = nn.Parameter(torch.cat([self.class_weights, added.weight]).detach())
+        self.class_biases = nn.Parameter(torch.cat([self.class_biases, added.bias]).detach())
+
+    def classify(self, pooled: Tensor) -> Tensor:
+        return nn.functional.linear(self.hidden(pooled).relu(), self.class_weights, self.class_biases).float()
+
+    def forward(self, cells: Tensor, mask: Tensor | None = None) -> Output:
+        pooled, attention, embeddings = self.pooling(cells, mask)
+        return Output(self.classify(pooled), pooled, attention, embeddings)

@@ -1,0 +1,128 @@
+"""The base of methods that train an attention network on each arrival and on what they remember."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from ..cluster import hardware
+from ..data.samples import Cells
+from .batches import Array, Batch, draw, in_order, sampled, schedule, to_device
+from .memory import Rows
+from .method import Arrival, Method, Prediction, Setup
+from .network import AttentionMIL, Output, seeded
+from .training import Trainer, frozen
+
+
+class NetworkMethod(Method):
+    """As it stands, this is fine-tuning. A method overrides `loss` and `remember`."""
+
+    distils: ClassVar[bool] = False
+    """Whether to keep `teacher`: the model as the last task left it."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.trainer = Trainer(self._blank(), setup.recipe, setup.dtype)
+        self.teacher: AttentionMIL | None = None
+        self.stored = Rows()
+
+    @property
+    def stored(self) -> Rows:
+        """The cells to rehearse: columns `cells`, `sample` and `label`, and any that the method adds."""
+        return self.memory["cells"]
+
+    @stored.setter
+    def stored(self, rows: Rows) -> None:
+        self.memory["cells"] = rows
+
+    def build(self) -> AttentionMIL:
+        return AttentionMIL(self.setup.cell_shape)
+
+    def learn(self, arrival: Arrival) -> None:
+        self.prepare(arrival)
+        bags, labels = self.rehearsal()
+        self.train([*arrival.bags, *bags], np.concatenate([arrival.labels, labels]), arrival)
+        self.remember(arrival)
+
+    def prepare(self, arrival: Arrival) -> None:
+        """Take the teacher, and give the network an output for each new class."""
+        first = arrival.classes == arrival.new_classes
+        if self.distils and arrival.starts_task and not first:
+            self.teacher = frozen(self.trainer.model)
+        if not arrival.new_classes:
+            return
+        with seeded(arrival.rng):
+            network = self.trainer.network = self.build().to(hardware.device()) if first else self.trainer.network
+            network.grow(arrival.classes)
+        if first:
+            some = arrival.rng.permutation(len(arrival.bags))[:32]
+            network.pooling.standardise(sampled(arrival.bags, some, 64, arrival.rng).cells.flatten(0, 1).float())
+        self.trainer.restart()
+
+    def rehearsal(self) -> tuple[Sequence[Array], Array]:
+        """Remembered bags and their labels."""
+        return self.stored.bags(), self.stored.labels()
+
+    def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
+        recipe = self.setup.recipe
+        steps = schedule(labels, len(arrival.bags), arrival.new_classes, recipe, arrival.rng)
+        batches = (draw(bags, index, recipe, arrival.rng) for index in steps)
+
+        def loss(batch: Batch) -> Tensor:
+            return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
+
+        self.trainer.fit(batches, loss)
+
+    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+        return cross_entropy(output.logits, labels)
+
+    def distillation(self, batch: Batch, output: Output) -> Tensor:
+        """CoMIL's Eq. 4, which is iCaRL's: binary cross-entropy against the teacher, summed over its classes."""
+        if self.teacher is None:
+            return output.logits.new_zeros(())
+        targets = self.teacher(batch.cells, batch.mask).logits.sigmoid()
+        old = output.logits[:, : self.teacher.classes]
+        return binary_cross_entropy_with_logits(old, targets, reduction="sum") / len(old)
+
+    def remember(self, arrival: Arrival) -> None:
+        """Update `stored`, after training."""
+
+    def outputs(self, bags: Sequence[Array]) -> Iterator[Output]:
+        """The model's output for each whole bag, without the batch axis."""
+        for batch in in_order(bags):
+            with torch.no_grad(), hardware.autocast(self.setup.dtype):
+                output = Output(*(part.float().cpu() for part in self.trainer.model(batch.cells, batch.mask)))
+            for row, index in enumerate(batch.index):
+                cells = (row, slice(len(bags[index])))
+                yield Output(output.logits[row], output.pooled[row], output.attention[cells], output.embeddings[cells])
+
+    def logits(self, output: Output) -> Tensor:
+        """What one bag is diagnosed by: (classes,)."""
+        return output.logits
+
+    def predict(self, bags: Sequence[Cells]) -> Prediction:
+        logits, attention = zip(*((self.logits(out), out.attention.numpy()) for out in self.outputs(bags)), strict=True)
+        return Prediction(torch.stack(logits).softmax(1).numpy(), list(attention))
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.trainer.state() | (self.teacher.state_dict(prefix="teacher.") if self.teacher else {})
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.trainer.network = self._restore(weights, "network.")
+        self.trainer.load(weights)
+        if "teacher.class_biases" in weights:
+            self.teacher = frozen(self._restore(weights, "teacher."))
+
+    def _blank(self) -> AttentionMIL:
+        with seeded(np.random.default_rng(0)):
+            return self.build()
+
+    def _restore(self, weights: Mapping[str, Tensor], prefix: str) -> AttentionMIL:
+        network = self._blank()
+        with seeded(np.random.default_rng(0)):
+            network.grow(len(weights[f"{prefix}class_biases"]))
+        network.load_state_dict({name: weights[prefix + name] for name in network.state_dict()})
+        return network.to(hardware.device())

@@ -1,0 +1,97 @@
+"""The one training loop, with the state that it carries from one arrival to the next."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
+
+from ..cluster import hardware
+from ..cluster.errors import HemostreamError
+from .batches import Batch
+from .network import AttentionMIL
+from .recipes import Recipe
+
+WEIGHT_DECAY = 0.05
+AVERAGED_STEPS = 100
+MAX_GRADIENT_NORM = 5.0
+
+
+class Trainer:
+    """`network` takes the steps, and `model` predicts: its running average, or itself under the paper's recipe.
+
+    The optimisers are torch's functional ones. Their state is then plain tensors to save, and the classes would
+    import torch's compiler, which takes longer than a day's update.
+    """
+
+    def __init__(self, network: AttentionMIL, recipe: Recipe, dtype: torch.dtype) -> None:
+        self.network = network.to(hardware.device())
+        self.recipe = recipe
+        self.dtype = dtype
+        self.restart()
+
+    def restart(self) -> None:
+        """Start the optimiser and the average afresh, as is needed whenever the network changes shape."""
+        self.model = frozen(self.network) if self.recipe.name == "fast" else self.network
+        self._weights: list[Tensor] = [weight for weight in self.network.parameters() if weight.requires_grad]
+        self._averages = [
+            average
+            for average, weight in zip(self.model.parameters(), self.network.parameters(), strict=True)
+            if weight.requires_grad
+        ]
+        self._moments = [torch.zeros_like(weight) for weight in self._weights]
+        self._squares = [torch.zeros_like(weight) for weight in self._weights if self.recipe.name == "fast"]
+        self._counts = [weight.new_zeros(()) for weight in self._weights]
+        self._steps = 0
+
+    def fit(self, batches: Iterable[Batch], loss: Callable[[Batch], Tensor]) -> None:
+        total = torch.zeros((), device=hardware.device())
+        for batch in batches:
+            with hardware.autocast(self.dtype):
+                value = loss(batch)
+            self._step(list(torch.autograd.grad(value, self._weights, materialize_grads=True)))
+            total += value.detach()
+        if not (total + sum(weight.detach().sum() for weight in self._weights)).isfinite():
+            raise HemostreamError(f"The loss diverged at a learning rate of {self.recipe.learning_rate:g}. Lower it.")
+
+    @torch.no_grad()
+    def _step(self, gradients: list[Tensor]) -> None:
+        gradients = [gradient.contiguous() for gradient in gradients]  # The fused kernels ignore strides.
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+        excess = (norm / MAX_GRADIENT_NORM).clamp(min=1)
+        rate = self.recipe.learning_rate
+        self._steps += 1
+        if self.recipe.name == "paper":
+            sgd(
+                self._weights, gradients, list(self._moments), fused=True, grad_scale=excess,
+                lr=rate, momentum=0.9, nesterov=True, dampening=0, weight_decay=0, maximize=False,
+            )  # fmt: skip
+            return
+        adamw(
+            self._weights, gradients, self._moments, self._squares, [], self._counts, fused=True, grad_scale=excess,
+            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=WEIGHT_DECAY, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        torch._foreach_lerp_(self._averages, self._weights, max(1 / AVERAGED_STEPS, 8 / (self._steps + 8)))
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, apart from `steps`, by name."""
+        lists = {"moment": self._moments, "square": self._squares, "count": self._counts}
+        return {
+            **self.network.state_dict(prefix="network."),
+            **(self.model.state_dict(prefix="average.") if self.model is not self.network else {}),
+            **{f"{name}.{index}": tensor for name, tensors in lists.items() for index, tensor in enumerate(tensors)},
+            "steps": torch.tensor(self._steps),
+        }
+
+    def load(self, state: Mapping[str, Tensor]) -> None:
+        """Take over a `state`, once the network has its shape."""
+        self.restart()
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+        self._steps = int(state["steps"])
+
+
+def frozen(network: AttentionMIL) -> AttentionMIL:
+    return copy.deepcopy(network).requires_grad_(False)
