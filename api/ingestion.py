@@ -56,7 +56,9 @@ def encoder_for(
     encoder = None
     if not source.has_images:
         if given.keys() - {"name"}:
-            raise HemostreamError("weights, image_size, views and feature_maps are for images. These are feature files.")
+            raise HemostreamError(
+                "weights, image_size, views and feature_maps are for images. These are feature files."
+            )
         record = {"name": settings.encoder or (stored["name"] if stored and not stored["hash"] else None), "hash": None}
     elif stored and "image_size" not in stored:
         raise HemostreamError(f"These are images, but the features so far came from {describe(stored)}.")

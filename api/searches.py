@@ -38,8 +38,12 @@ def sweep(
     for trial in trials.values():
         plan(opened.samples, trial)
     with owning(out):
-        claim(out / CONFIG_FILE, "sweep", FORMAT_VERSION, {"cohort_fingerprint": opened.fingerprint}, provenance(opened))
-        if lost := [row["trial"] for row in read_trials(out) if row["trial"] not in trials and row["status"] == "complete"]:
+        claim(
+            out / CONFIG_FILE, "sweep", FORMAT_VERSION, {"cohort_fingerprint": opened.fingerprint}, provenance(opened)
+        )
+        if lost := [
+            row["trial"] for row in read_trials(out) if row["trial"] not in trials and row["status"] == "complete"
+        ]:
             raise HemostreamError(
                 f"{out} holds a sweep with other settings: these would leave out {some(lost, 3)}. "
                 "A sweep can only be widened. Choose another --out."
@@ -60,7 +64,9 @@ def _trials(settings: SweepSettings) -> dict[str, SimulationSettings]:
     anyones = set().union(*options.values())
     trials = {}
     for trial in wanted:
-        own = {name: value for name, value in trial.options.items() if name in options[trial.method] or name not in anyones}
+        own = {
+            name: value for name, value in trial.options.items() if name in options[trial.method] or name not in anyones
+        }
         budget = 0 if find_method(trial.method).keeps_everything else trial.budget
         complete = resolved(replace(trial, options=own, budget=budget))
         trials[trial_name(complete)] = complete
@@ -89,7 +95,9 @@ def tune_budget(
         identity = {"settings": asdict(base), "metric": settings.metric, "cohort_fingerprint": opened.fingerprint}
         claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(opened))
         if lost := {row["budget"] for row in read_trials(out)} - set(settings.budgets):
-            raise HemostreamError(f"{out} holds a search that also has K = {some(sorted(lost))}. It can only be widened.")
+            raise HemostreamError(
+                f"{out} holds a search that also has K = {some(sorted(lost))}. It can only be widened."
+            )
         widths = {"budgets": settings.budgets, "trials": settings.trials, "tolerance": settings.tolerance}
         write_json(out / CONFIG_FILE, read_json(out / CONFIG_FILE) | widths)
         run_search(opened, base, settings, out, resources, progress)

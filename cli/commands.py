@@ -82,5 +82,7 @@ def _show_cohort(cohort: Cohort) -> None:
     dates = [sample.received for sample in cohort.samples if sample.received]
     print(f"{len(cells):,} samples of {patients:,} patients, with {sum(cells):,} cells in all.")
     print(f"Cells a sample: {min(cells):,} to {max(cells):,}, median {statistics.median(cells):,.0f}.")
-    print(f"Features a cell: {' x '.join(map(str, cohort.cell_shape))}, from {cohort.encoder['name'] or 'feature files'}.")
+    print(
+        f"Features a cell: {' x '.join(map(str, cohort.cell_shape))}, from {cohort.encoder['name'] or 'feature files'}."
+    )
     print(f"Received: {min(dates)} to {max(dates)}." if dates else "No dates: calendar arrivals use a seeded calendar.")

@@ -36,7 +36,9 @@ def _parser() -> argparse.ArgumentParser:
     demo = _command(commands, "demo", "commands.demo", "compare three methods on a synthetic cohort", [api.Resources])
     demo.add_argument("--out", type=Path, default=Path("hemostream-demo"), help="folder (default: hemostream-demo)")
 
-    ingest = _command(commands, "ingest", "commands.ingest", "store images or features as a cohort", [api.IngestSettings])
+    ingest = _command(
+        commands, "ingest", "commands.ingest", "store images or features as a cohort", [api.IngestSettings]
+    )
     ingest.add_argument("source", type=Path, help="folder with a folder of images, or a feature file, for each sample")
     ingest.add_argument("--labels", type=Path, required=True, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
     ingest.add_argument("--out", type=Path, required=True, metavar="COHORT", help="folder to write")

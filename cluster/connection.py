@@ -38,7 +38,9 @@ class Cluster:
 
     def cores_for(self, threads: int | None, default: int) -> int:
         if threads and threads > self.node_cores:
-            raise HemostreamError(f"{threads} threads were asked for, and the largest node has {self.node_cores} cores.")
+            raise HemostreamError(
+                f"{threads} threads were asked for, and the largest node has {self.node_cores} cores."
+            )
         return threads or default
 
 

@@ -20,8 +20,10 @@ REPORT_SECONDS = 0.5
 RESTARTS = 2
 
 
-def run_on_worker(loop: Callable[[Progress], None], folder: Path, cluster: Cluster, threads: int, progress: Progress) -> None:
-    """Call `loop` on a worker, and again if the worker dies. 
+def run_on_worker(
+    loop: Callable[[Progress], None], folder: Path, cluster: Cluster, threads: int, progress: Progress
+) -> None:
+    """Call `loop` on a worker, and again if the worker dies.
 
     The loop keeps its own checkpoints in `folder`, so that it resumes the same way with Ray, without it, and after the
     whole job was killed.

@@ -35,7 +35,9 @@ def read_bags(files: Mapping[str, Sequence[Path]], encoder: Encoder | None, skip
                 skipped.append(f"sample {sample_id} ({paths[0].parent if encoder else paths[0]}): {error}")
 
 
-def _encode(sample_id: str, paths: Sequence[Path], encoder: Encoder, pool: ThreadPoolExecutor, skipped: list[str]) -> Bag:
+def _encode(
+    sample_id: str, paths: Sequence[Path], encoder: Encoder, pool: ThreadPoolExecutor, skipped: list[str]
+) -> Bag:
     features, names = [], []
     for start in range(0, len(paths), _IMAGES_AT_ONCE):
         chunk = paths[start : start + _IMAGES_AT_ONCE]

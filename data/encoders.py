@@ -58,7 +58,9 @@ class TimmEncoder:
         if not self._feature_maps:
             pooled: torch.Tensor = self._network(seen)
             return pooled.float()
-        maps: torch.Tensor = self._network.forward_intermediates(seen, 1, intermediates_only=True)[0].float().flip(flips)
+        maps: torch.Tensor = (
+            self._network.forward_intermediates(seen, 1, intermediates_only=True)[0].float().flip(flips)
+        )
         return maps.transpose(2, 3) if view & 4 else maps
 
 

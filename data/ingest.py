@@ -73,7 +73,9 @@ def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encod
     changes = [change for row in rows.values() if row.sample_id in samples for change in _revise(samples, row)]
     changes += [f"{name} is not in the table" for name in samples.keys() - listed]
     # Encoding every image again would take as long as the ingest did, so only feature files are compared.
-    files = {name: paths for name, paths in source.files.items() if name in listed and not (encoder and name in samples)}
+    files = {
+        name: paths for name, paths in source.files.items() if name in listed and not (encoder and name in samples)
+    }
     stored = {place.digest for place in existing.places.values()}
     for bag in read_bags(files, encoder, skipped):
         if digest(bag.cells) not in stored:
@@ -89,11 +91,17 @@ def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encod
 def _unmatched(rows: Mapping[int, Sample], source: Source, stored: Mapping[str, Sample]) -> list[str]:
     listed = {sample.sample_id for sample in rows.values()}
     no_row = [name for name in source.files if name not in listed and name not in stored]
-    no_files = {n: s.sample_id for n, s in rows.items() if s.sample_id not in source.files and s.sample_id not in stored}
+    no_files = {
+        n: s.sample_id for n, s in rows.items() if s.sample_id not in source.files and s.sample_id not in stored
+    }
     padded = {name.lstrip("0"): name for name in chain(no_row, stored.keys() - listed) if name.startswith("0")}
     refuse(
         "Some ids seem to have lost their leading zeros, as spreadsheets do. Save that column as text:",
-        [f"row {n}: {name}, for {padded[name.lstrip('0')]}" for n, name in no_files.items() if name.lstrip("0") in padded],
+        [
+            f"row {n}: {name}, for {padded[name.lstrip('0')]}"
+            for n, name in no_files.items()
+            if name.lstrip("0") in padded
+        ],
     )
     return [
         *(f"row {number}: no files for sample {name}" for number, name in no_files.items()),
@@ -110,7 +118,9 @@ def _revise(samples: dict[str, Sample], row: Sample) -> list[str]:
     news = {key: value for key, value in given.items() if value is not None and value != vars(old)[key]}
     revised = samples[row.sample_id] = replace(old, **news)
     if revised.received and revised.diagnosed and revised.diagnosed < revised.received:
-        raise HemostreamError(f"Sample {row.sample_id} would be diagnosed before it was received on {revised.received}.")
+        raise HemostreamError(
+            f"Sample {row.sample_id} would be diagnosed before it was received on {revised.received}."
+        )
     return [f"{row.sample_id}: {key} {vars(old)[key] or 'missing'} -> {value}" for key, value in news.items()]
 
 

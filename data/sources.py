@@ -34,7 +34,11 @@ def find_samples(root: Path, ids: Collection[str] = (), *, prefer_images: bool =
     # A folder with both kinds is taken for the one that accounts for more of the samples.
     has_images = max(
         (False, True),
-        key=lambda kind: (len(found := images if kind else features) > 0, len(found.keys() & ids), kind == prefer_images),
+        key=lambda kind: (
+            len(found := images if kind else features) > 0,
+            len(found.keys() & ids),
+            kind == prefer_images,
+        ),
     )
     homes = images if has_images else features
     refuse(

@@ -14,7 +14,17 @@ from .samples import Sample
 from .store import Cohort
 from .writer import Bag, commit, write_manifest, write_shards
 
-_TYPES = ("neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil", "myelocyte", "blast", "dysplastic", "atypical")
+_TYPES = (
+    "neutrophil",
+    "lymphocyte",
+    "monocyte",
+    "eosinophil",
+    "basophil",
+    "myelocyte",
+    "blast",
+    "dysplastic",
+    "atypical",
+)
 _HEALTHY = np.array([55, 28, 8, 3, 1, 1, 0.5, 1.5, 2])
 # Diagnosis: training patients in the CoMIL paper, and the cell types in excess. The excesses are invented.
 _DIAGNOSES: dict[str, tuple[int, dict[str, float]]] = {

@@ -33,7 +33,11 @@ def write_manifest(folder: Path, cell_shape: Sequence[int], encoder: Mapping[str
 
 
 def write_table(path: Path, table: Any) -> None:
-    with replacing(path) as partial, pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+    with (
+        replacing(path) as partial,
+        pa.OSFile(str(partial), "wb") as sink,
+        pa.ipc.new_file(sink, table.schema) as writer,
+    ):
         writer.write_table(table)
 
 

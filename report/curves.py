@@ -18,7 +18,13 @@ from .tables import SCORE_NAMES
 def _look(arm: Arm, arms: Sequence[Arm]) -> dict[str, Any]:
     """An arm has the same colour and marker in every figure."""
     if arm.is_upper_bound:
-        return {"label": arm.name, "color": "#222222", "linestyle": "--", "marker": "oxs+"[arms.index(arm) % 4], "ms": 4}
+        return {
+            "label": arm.name,
+            "color": "#222222",
+            "linestyle": "--",
+            "marker": "oxs+"[arms.index(arm) % 4],
+            "ms": 4,
+        }
     at = [other.name for other in arms if not other.is_upper_bound].index(arm.name)
     return {"label": arm.name, "color": COLOURS[at % len(COLOURS)], "marker": "os^Dv"[at % 5], "ms": 4}
 
@@ -50,7 +56,9 @@ def on_arrival(arms: Sequence[Arm]) -> Drawing | None:
         axes = figure.subplots()
         for arm in shown:
             rows = [row for run in arm.runs for row in scored_arrivals(run.predictions)]
-            months = dict(sorted(grouped((row | {"month": row["date"].replace(day=15)} for row in rows), "month").items()))
+            months = dict(
+                sorted(grouped((row | {"month": row["date"].replace(day=15)} for row in rows), "month").items())
+            )
             axes.plot(list(months), [Scores(month).accuracy() for month in months.values()], **_look(arm, arms))
         finish(axes, "", "Accuracy on arrival")
     return drawing
@@ -60,7 +68,9 @@ def against_memory(arms: Sequence[Arm]) -> Drawing | None:
     shown = [arm for arm in arms if arm.final and arm.mean("memory_bytes")]
     if len(shown) < 2:
         return None
-    drawing = Drawing("accuracy-against-memory", "Final balanced accuracy against peak memory, for methods that use any.")
+    drawing = Drawing(
+        "accuracy-against-memory", "Final balanced accuracy against peak memory, for methods that use any."
+    )
     with drawn(drawing) as figure:
         axes = figure.subplots()
         for family in dict.fromkeys(arm.family for arm in shown):

@@ -44,7 +44,11 @@ def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path)
         Section("Trials without a result", tables=[tables.unfinished(trials)]),
         Section(
             "Over time",
-            drawings=[curves.over_time(arms, calendar=False), curves.over_time(arms, calendar=True), curves.on_arrival(arms)],
+            drawings=[
+                curves.over_time(arms, calendar=False),
+                curves.over_time(arms, calendar=True),
+                curves.on_arrival(arms),
+            ],
         ),
         Section("Memory", drawings=[curves.against_memory(arms)]),
         Section(
@@ -56,15 +60,26 @@ def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path)
         Section("Confidence", drawings=[curves.calibration(arms), curves.review(arms)]),
         Section("More scores", tables=[tables.results(arms, more, "more-scores")] if comparison.ranked else []),
         *(_detail(arm, rank) for rank, arm in enumerate(comparison.ranked[:MOST_ARMS_IN_DETAIL], start=1)),
-        Section("Settings", tables=[_settings([arm.settings for arm in arms], [arm.name for arm in arms])], folded=True),
+        Section(
+            "Settings", tables=[_settings([arm.settings for arm in arms], [arm.name for arm in arms])], folded=True
+        ),
     ]
     _write(path, comparison.sentences(), sections, [run.config for run in runs])
 
 
 def write_search_report(search: Search, path: Path) -> None:
-    fixed = {k: v for k, v in search.config["settings"].items() if k not in ("budget", "epochs", "batch_size", "learning_rate")}
+    fixed = {
+        k: v
+        for k, v in search.config["settings"].items()
+        if k not in ("budget", "epochs", "batch_size", "learning_rate")
+    }
     sections = [
-        Section("The best at each budget", "", [tables.searched(search, search.front(), "front")], [curves.search_front(search)]),
+        Section(
+            "The best at each budget",
+            "",
+            [tables.searched(search, search.front(), "front")],
+            [curves.search_front(search)],
+        ),
         Section("Trials without a result", tables=[tables.unfinished(search.trials)]),
         Section("All trials", tables=[tables.searched(search, search.trials, "trials")]),
         Section("Settings", tables=[_settings([fixed], ["Value"])], folded=True),
@@ -93,7 +108,9 @@ def _write(path: Path, answer: list[str], sections: Iterable[Section], configs: 
         section.tables = [table for table in section.tables if table.rows]
         drawings = section.drawings = [drawing for drawing in section.drawings if drawing]
         for table in section.tables:
-            write_text(files / f"{table.name}.csv", "\N{ZERO WIDTH NO-BREAK SPACE}" + table.csv())  # Tells Excel: UTF-8.
+            write_text(
+                files / f"{table.name}.csv", "\N{ZERO WIDTH NO-BREAK SPACE}" + table.csv()
+            )  # Tells Excel: UTF-8.
         for drawing in drawings:
             write_text(files / f"{drawing.name}.svg", drawing.svg)
         shown += [section] if section.tables or drawings else []

@@ -17,7 +17,12 @@ from .table import read_trials, trial_row, write_trials
 
 
 def run_search(
-    cohort: Cohort, base: SimulationSettings, search: SearchSettings, out: Path, resources: Resources, progress: Progress
+    cohort: Cohort,
+    base: SimulationSettings,
+    search: SearchSettings,
+    out: Path,
+    resources: Resources,
+    progress: Progress,
 ) -> None:
     """Add trials of `base` to those in `out` until there are `search.trials`."""
     rows = read_trials(out)

@@ -59,7 +59,9 @@ class Ladder(Searcher):
         return {"number": self.next_number - 1, "settings": {"budget": budget, **(search.suggest(trial_id) or {})}}
 
     def on_trial_complete(self, trial_id: str, result: Record | None = None, error: bool = False) -> None:
-        self.running.pop(trial_id).on_trial_complete(trial_id, {"score": self._value((result or {}).get("outcome", {}))})
+        self.running.pop(trial_id).on_trial_complete(
+            trial_id, {"score": self._value((result or {}).get("outcome", {}))}
+        )
 
     def _value(self, outcome: Record) -> float:
         """The sampler should shun settings that fail, so they rank below every score."""

@@ -17,7 +17,9 @@ def with_dates(samples: Sequence[Sample], settings: SimulationSettings) -> list[
     if not any(sample.received or sample.diagnosed for sample in samples):
         samples = _seeded(samples, settings)
     elif undated:
-        raise HemostreamError(f"The cohort has dates, but no received date for {some(undated)}. Add them with --append.")
+        raise HemostreamError(
+            f"The cohort has dates, but no received date for {some(undated)}. Add them with --append."
+        )
     elif settings.samples_per_day or settings.class_starts:
         raise HemostreamError("The cohort has its own dates, so samples_per_day and class_starts do not apply.")
     return [replace(sample, diagnosed=diagnosis_date(sample, settings.label_delay)) for sample in samples]

@@ -87,7 +87,9 @@ def summarise(predictions: Sequence[Record]) -> dict[str, Any]:
     by_class = zip(final.classes, final.sensitivity(), final.specificity(), strict=True)
     return {
         **{name: number(getattr(final, name)()) for name in FINAL_SCORES},
-        "average_accuracy": number(mean(np.array([Scores(rows).accuracy() for rows in holdouts(predictions).values()]))),
+        "average_accuracy": number(
+            mean(np.array([Scores(rows).accuracy() for rows in holdouts(predictions).values()]))
+        ),
         "forgetting": matrix.forgetting(),
         "backward_transfer": matrix.backward_transfer(),
         "arrival_accuracy": number(Scores(scored_arrivals(predictions)).accuracy()),

@@ -76,7 +76,9 @@ class Scores:
         areas = np.full(self._actual.shape, np.nan)
         given = [dict(zip(row["classes"], row["probabilities"], strict=True)) for row in self._rows]
         for label, name in enumerate(self.classes):
-            areas[..., label] = auroc(np.array([row.get(name, 0) for row in given]), self._labels == label, self._weights)
+            areas[..., label] = auroc(
+                np.array([row.get(name, 0) for row in given]), self._labels == label, self._weights
+            )
         return areas
 
     def auroc(self) -> Floats:

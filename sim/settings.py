@@ -18,6 +18,9 @@ class ModelSettings(Strict):
     batch_size: int | None = setting(None, "bags a step (default: the recipe's)", ge=1)
     learning_rate: float | None = setting(None, "step size (default: the recipe's)", gt=0)
     cells_per_bag: int | None = setting(None, "cells drawn from each bag a step (default: the recipe's)", ge=1)
+    stain_shift: float | None = setting(
+        None, "size of the random offset of each drawn bag (default: the recipe's)", ge=0
+    )
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "auto is bfloat16 where the hardware has it")
     seed: int = setting(0, "seed of everything random", ge=0)
 

@@ -82,3 +82,12 @@ def schedule(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: n
 
 def draw(bags: Sequence[Array], index: Array, recipe: Recipe, rng: np.random.Generator) -> Batch:
     return whole(bags, index) if recipe.cells_per_bag is None else sampled(bags, index, recipe.cells_per_bag, rng)
+
+
+def shifted(batch: Batch, size: float, rng: np.random.Generator) -> Batch:
+    """With one Gaussian offset of each feature, or channel, for each bag."""
+    if not size:
+        return batch
+    bags, _, channels, *area = batch.cells.shape
+    offsets = size * rng.standard_normal((bags, 1, channels, *[1] * len(area)), np.float32)
+    return batch._replace(cells=batch.cells.float().add_(to_device(offsets)))

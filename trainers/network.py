@@ -35,13 +35,13 @@ class Pooling(nn.Module):
     """Cells to one vector a bag: an MLP on vectors or three convolutions on feature maps, then attention."""
 
     centre: Tensor
-    gain: Tensor
+    spread: Tensor
 
     def __init__(self, cell_shape: tuple[int, ...]) -> None:
         super().__init__()
         channels, *area = cell_shape
         self.register_buffer("centre", torch.zeros(channels, *[1] * len(area)))
-        self.register_buffer("gain", torch.ones(()))
+        self.register_buffer("spread", torch.ones(()))
         self.layers = nn.Sequential()
         if not area:
             self.width, attention_width = 128, 32
@@ -52,7 +52,9 @@ class Pooling(nn.Module):
                 self.layers.extend([nn.Conv2d(inputs, outputs, 2), nn.ReLU(True)])
             self.layers.append(nn.Flatten())
         else:
-            raise HemostreamError(f"Feature maps of {area} are too small for three 2 x 2 convolutions. They need 4 x 4.")
+            raise HemostreamError(
+                f"Feature maps of {area} are too small for three 2 x 2 convolutions. They need 4 x 4."
+            )
         self.score = nn.Sequential(
             nn.Linear(self.width, attention_width), nn.Tanh(), nn.Linear(attention_width, 1, bias=False)
         )
@@ -65,7 +67,7 @@ class Pooling(nn.Module):
         self.centre.copy_(cells.mean([0, *range(2, cells.ndim)], keepdim=True)[0])
         spread = (cells - self.centre).square().mean().sqrt()
         size = cells.square().mean().sqrt()
-        self.gain.fill_(0.5 / float(spread if spread > 1e-3 * size else size or 1))
+        self.spread.fill_(float(spread if spread > 1e-3 * size else size or 1))
 
     def forward(self, cells: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """cells (bags, cells, *cell_shape) of any type, mask (bags, cells) -> pooled, attention, embeddings."""
@@ -78,7 +80,8 @@ class Pooling(nn.Module):
 
     def _embed(self, cells: Tensor) -> Tensor:
         layout = torch.channels_last if cells.ndim == 4 else torch.contiguous_format
-        inputs = cells.to(torch.float32, copy=True, memory_format=layout).sub_(self.centre).mul_(self.gain)
+        gain = 0.5 / self.spread
+        inputs = torch.addcmul(-gain * self.centre, cells.to(torch.float32, memory_format=layout), gain)
         embeddings: Tensor = self.layers(inputs)
         return embeddings
 

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..cluster import hardware
 from ..data.samples import Cells
-from .batches import Array, Batch, draw, in_order, sampled, schedule, to_device
+from .batches import Array, Batch, draw, in_order, sampled, schedule, shifted, to_device
 from .memory import Rows
 from .method import Arrival, Method, Prediction, Setup
 from .network import AttentionMIL, Output, seeded
@@ -69,12 +69,16 @@ class NetworkMethod(Method):
     def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
         recipe = self.setup.recipe
         steps = schedule(labels, len(arrival.bags), arrival.new_classes, recipe, arrival.rng)
-        batches = (draw(bags, index, recipe, arrival.rng) for index in steps)
+        shift = recipe.stain_shift * float(self.trainer.network.pooling.spread)
+        batches = (shifted(self.draw(bags, index, arrival.rng), shift, arrival.rng) for index in steps)
 
         def loss(batch: Batch) -> Tensor:
             return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
 
         self.trainer.fit(batches, loss)
+
+    def draw(self, bags: Sequence[Array], index: Array, rng: np.random.Generator) -> Batch:
+        return draw(bags, index, self.setup.recipe, rng)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         return cross_entropy(output.logits, labels)

@@ -17,4 +17,6 @@ def best_by_class(values: Array, labels: Array, capacity: int) -> Array:
     """Ascending indices of each class's best cells, within an equal share of `capacity`."""
     members = [np.flatnonzero(labels == label) for label in range(int(labels.max()) + 1)]
     shares = fair_shares(np.array([len(rows) for rows in members]), capacity)
-    return np.sort(np.concatenate([rows[best(values[rows], share)] for rows, share in zip(members, shares, strict=True)]))
+    return np.sort(
+        np.concatenate([rows[best(values[rows], share)] for rows, share in zip(members, shares, strict=True)])
+    )

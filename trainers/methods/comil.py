@@ -48,5 +48,7 @@ class CoMIL(CellReplay):
             squared = terms[:, 1:] ** 2
             terms[:, 1:] = (squared - squared.min(0)) / np.maximum(np.ptp(squared, axis=0), 1e-12)
         given = (self.options.attention_weight, self.options.bag_weight, self.options.class_weight)
-        weights = [usual if own is None else own for own, usual in zip(given, _WEIGHTS[self.options.scoring], strict=True)]
+        weights = [
+            usual if own is None else own for own, usual in zip(given, _WEIGHTS[self.options.scoring], strict=True)
+        ]
         return np.split((terms * weights).sum(1), np.cumsum([len(bag) for bag in bags])[:-1])

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-system lint install
+
+demo: install
+	$(BIN)/hemostream demo
+
+test: install
+	$(BIN)/pytest
+
+# Needs chromium, strace and iproute2, and the right to make a network namespace.
+test-system: install
+	$(BIN)/pytest -m system
+
+# mypy and import-linter cannot follow the mapping of top-level folders into the package, so they get it as links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint && mkdir -p build/lint/hemostream && touch build/lint/hemostream/__init__.py
+	for folder in api cli cluster data report search_spaces sim trainers; do \
+		ln -s $(CURDIR)/$$folder build/lint/hemostream/; done
+	cd build/lint && $(CURDIR)/$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p hemostream
+	cd build/lint && $(CURDIR)/$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml uv.lock | .tools/bin/uv
+	.tools/bin/uv sync --locked --python $(PYTHON)
+	touch $@
+
+.tools/bin/uv:
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet 'uv>=0.14,<0.15'

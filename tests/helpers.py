@@ -1,0 +1,86 @@
+import csv
+import subprocess
+import sys
+
+import numpy as np
+import torch
+
+from hemostream.api import Resources, SimulationSettings
+from hemostream.data.store import Cohort
+from hemostream.data.writer import Bag, commit, write_manifest, write_shards
+from hemostream.sim.arrivals import plan
+from hemostream.sim.model import Model
+from hemostream.sim.replay import Replay
+
+IN_PROCESS = Resources(ray=False, threads=1)
+QUICK = {"epochs": 2, "cells_per_bag": 8, "budget": 400}
+COMMAND = [sys.executable, "-P", "-m", "hemostream.cli"]
+
+
+def quick(**changes):
+    return SimulationSettings(**QUICK | changes)
+
+
+def replayed(cohort, settings):
+    replay = Replay(Model(settings, cohort.cell_shape, cohort.encoder))
+    list(replay.play(plan(cohort.samples, settings), cohort))
+    return replay
+
+
+def make_cohort(folder, samples, cells_of):
+    folder.mkdir(parents=True, exist_ok=True)
+    bags = [Bag(sample.sample_id, np.asarray(cells_of(sample), np.float16)) for sample in samples]
+    write_manifest(folder, bags[0].cells.shape[1:], {"name": None, "hash": None})
+    commit(folder, samples, write_shards(folder, bags))
+    return Cohort(folder)
+
+
+def state(model):
+    """Everything that a model holds, in a form that compares with ==."""
+    weights = {name: tensor.cpu().numpy().tobytes() for name, tensor in model.method.weights().items()}
+    memory = {
+        (table, name): (column.dtype, column.shape, column.tobytes())
+        for table, rows in model.method.memory.items()
+        for name, column in rows.items()
+    }
+    return model.classes, model.learned, weights, memory
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def write_features(folder, ids, width=6, seed=0):
+    folder.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(seed)
+    bags = {name: rng.standard_normal((3 + at, width)).astype(np.float16) for at, name in enumerate(ids)}
+    for name, cells in bags.items():
+        np.save(folder / f"{name}.npy", cells)
+    return bags
+
+
+def write_weights(path, name="test_resnet", seed=0):
+    """An untrained timm network, so that no test downloads anything."""
+    import timm
+    from safetensors.torch import save_file
+
+    torch.manual_seed(seed)
+    save_file(timm.create_model(name).state_dict(), path)
+    return str(path)
+
+
+def write_images(folder, ids, count=3):
+    from PIL import Image
+
+    rng = np.random.default_rng(0)
+    for name in ids:
+        (folder / name).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(rng.integers(256, size=(40, 40, 3), dtype=np.uint8)).save(folder / name / f"{number}.png")
+    return folder
+
+
+def hemostream(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
