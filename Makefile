@@ -21,7 +21,7 @@ lint: install
 	for folder in api cli cluster data report search_spaces sim trainers; do \
 		ln -s $(CURDIR)/$$folder build/lint/hemostream/; done
 	cd build/lint && $(CURDIR)/$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p hemostream
-	cd build/lint && $(CURDIR)/$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/lint && $(CURDIR)/$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo
 
 install: .venv/.installed
 

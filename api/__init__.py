@@ -10,29 +10,37 @@ from ..cluster.errors import DoesNotFitError, HemostreamError
 from ..cluster.resources import Resources
 from ..data.settings import IngestSettings
 from ..search_spaces.settings import SearchSettings, SweepSettings
-from ..sim.settings import SimulationSettings
+from ..sim.settings import PredictSettings, SimulationSettings, UpdateSettings
 
 if TYPE_CHECKING:
     from .demonstration import demo
     from .ingestion import ingest
     from .reports import report
     from .searches import sweep, tune_budget
+    from .service import forget, predict, restore, update, versions
     from .simulation import simulate
 
 __all__ = [
     "DoesNotFitError",
     "HemostreamError",
     "IngestSettings",
+    "PredictSettings",
     "Resources",
     "SearchSettings",
     "SimulationSettings",
     "SweepSettings",
+    "UpdateSettings",
     "demo",
+    "forget",
     "ingest",
+    "predict",
     "report",
+    "restore",
     "simulate",
     "sweep",
     "tune_budget",
+    "update",
+    "versions",
 ]
 
 _MODULES = {
@@ -42,6 +50,7 @@ _MODULES = {
     "simulate": "simulation",
     "sweep": "searches",
     "tune_budget": "searches",
+    **dict.fromkeys(("forget", "predict", "restore", "update", "versions"), "service"),
 }
 
 

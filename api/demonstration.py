@@ -20,6 +20,6 @@ def demo(out: Path | str = "hemostream-demo", resources: Resources | None = None
     cohort = out / "cohort"
     with owning(out):
         if not is_cohort(cohort):
-            require_empty(out)
+            require_empty(out, but=cohort.name)
             write_synthetic(cohort)
     return sweep(cohort, out, SweepSettings(methods=METHODS, budget=5000), resources, progress)

@@ -89,7 +89,7 @@ def tune_budget(
     if settings.metric == "arrival_accuracy" and settings.arrivals == "tasks":
         raise HemostreamError("arrival_accuracy needs daily, weekly or monthly arrivals.")
     opened, out = Cohort(Path(cohort)), Path(out)
-    base = resolved(SimulationSettings(**simulation_part(settings) | {"score_on": "validation"}))
+    base = resolved(replace(SimulationSettings(**simulation_part(settings)), score_on="validation"))
     plan(opened.samples, base)
     with owning(out):
         identity = {"settings": asdict(base), "metric": settings.metric, "cohort_fingerprint": opened.fingerprint}

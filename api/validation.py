@@ -1,7 +1,7 @@
 """Checking settings, from any source, with one plain message for all that is wrong."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -10,12 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..cluster.errors import HemostreamError
 from ..sim.settings import ModelSettings
-from ..trainers.registry import find_method
 
 T = TypeVar("T")
 M = TypeVar("M", bound=ModelSettings)
 
-_adapter = cache(TypeAdapter[Any])
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parse(kind: type[T], values: Mapping[str, Any], noun: str = "setting") -> T:
@@ -34,6 +33,8 @@ def checked(settings: T) -> T:
 
 def resolved(settings: M) -> M:
     """With every default filled in, so that what is stored does not depend on a later version's defaults."""
+    from ..trainers.registry import find_method  # Imports torch, which `parse` must not wait for.
+
     options = parse(find_method(settings.method).Options, settings.options, f"{settings.method} option")
     recipe = asdict(settings.training_recipe())
     return replace(settings, recipe=recipe.pop("name"), options=asdict(options), **recipe)

@@ -9,11 +9,11 @@ from pathlib import Path
 from .. import api
 from ..data.store import Cohort
 from ..report import tables
-from ..report.answer import Comparison, search_sentences
+from ..report.answer import Comparison, drift_sentences, search_sentences
 from ..report.arms import arms_of
 from ..sim.folder import REPORT_FILE, Run
 from ..sim.records import Record
-from .terminal import progress, show_table
+from .terminal import progress, show_list, show_table
 
 
 def demo(arguments: Namespace, resources: api.Resources) -> None:
@@ -60,19 +60,17 @@ def report(arguments: Namespace) -> None:
     print(f"Report: {api.report(arguments.folders, arguments.out)}")
 
 
-def show_list(heading: str, lines: Sequence[str]) -> None:
-    if lines:
-        print(f"{heading} ({len(lines)}):", *lines, sep="\n  ")
-
-
 def _show_runs(runs: Sequence[Run], trials: Sequence[Record], folder: Path) -> None:
     arms = arms_of(runs)
     for table in (tables.results(arms), tables.unfinished(trials)):
         show_table(table.header, table.rows)
-    print(*Comparison(arms).sentences(), f"Report: {folder / REPORT_FILE}", sep="\n")
+    print(*Comparison(arms).sentences(), *drift_sentences(arms), f"Report: {folder / REPORT_FILE}", sep="\n")
 
 
 def _show_cohort(cohort: Cohort) -> None:
+    if not cohort.samples:
+        print("The cohort is empty.")
+        return
     counts = Counter((sample.label or "(not yet diagnosed)", sample.split) for sample in cohort.samples)
     splits = [split for split in ("train", "validation", "test") if any(key[1] == split for key in counts)]
     labels = sorted({label for label, _ in counts})

@@ -53,7 +53,27 @@ def _parser() -> argparse.ArgumentParser:
     report = _command(commands, "report", "commands.report", "write one page for runs, sweeps or a search", [])
     report.add_argument("folders", type=Path, nargs="+", metavar="DIR")
     report.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in DIR, or here for several")
+    _service_commands(commands)
     return parser
+
+
+def _service_commands(commands: Any) -> None:
+    update = _command(
+        commands, "update", "service.update", "teach a model a cohort's new diagnoses", [api.UpdateSettings]
+    )
+    predict = _command(commands, "predict", "service.predict", "diagnose samples with a model", [api.PredictSettings])
+    versions = _command(commands, "versions", "service.versions", "list a model's versions", [])
+    restore = _command(commands, "restore", "service.restore", "make an earlier version the current one", [])
+    for parser in (update, predict, versions, restore):
+        parser.add_argument("model", type=Path, help="a model folder, or the run that holds one")
+    update.add_argument("cohort", type=Path)
+    predict.add_argument("source", type=Path, help="a cohort, feature files, or folders of images")
+    predict.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv or .parquet")
+    restore.add_argument("version", type=int)
+
+    forget = _command(commands, "forget", "service.forget", "remove a patient from cohorts and models", [])
+    forget.add_argument("patient", help="the patient's id")
+    forget.add_argument("folders", type=Path, nargs="+", metavar="DIR")
 
 
 def _command(commands: Any, name: str, call: str, summary: str, kinds: Sequence[Any]) -> argparse.ArgumentParser:

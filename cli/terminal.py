@@ -45,3 +45,8 @@ def progress(unit: str) -> Iterator[Progress]:
     with rich.progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(unit, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def show_list(heading: str, lines: Sequence[str]) -> None:
+    if lines:
+        print(f"{heading} ({len(lines)}):", *lines, sep="\n  ")

@@ -13,7 +13,7 @@ def device() -> torch.device:
 def has_bfloat16() -> bool:
     """Whether bfloat16 is native here. Emulated, it is slower than float32."""
     if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported()
 
 

@@ -68,9 +68,9 @@ def owning(folder: Path) -> Iterator[None]:
         yield
 
 
-def require_empty(folder: Path) -> None:
-    """Refuse to start a new output among files that it might overwrite. A cohort may sit beside its results."""
-    if folder.is_dir() and any(not entry.name.startswith(".") and entry.name != "cohort" for entry in folder.iterdir()):
+def require_empty(folder: Path, but: str = "") -> None:
+    """Refuse to start a new output among files that it might overwrite."""
+    if folder.is_dir() and any(not entry.name.startswith(".") and entry.name != but for entry in folder.iterdir()):
         raise HemostreamError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 
@@ -81,7 +81,7 @@ def claim(path: Path, kind: str, version: int, identity: Mapping[str, Any], note
     """
     wanted = json.loads(json.dumps(identity))
     if not path.exists():
-        require_empty(path.parent)
+        require_empty(path.parent, but="cohort")  # As in the demo, a cohort may sit beside its results.
         write_json(path, {"format": kind, "format_version": version, **wanted, **notes})
         return
     changes = list(_changes(read_versioned(path, kind, version), wanted))

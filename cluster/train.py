@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import ray.train
+from ray.train.v2.api.callback import UserCallback
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from .connection import Cluster
@@ -34,13 +36,11 @@ def run_on_worker(
     # Unlike TorchTrainer, this opens no rendezvous port, which would be on every interface.
     trainer = DataParallelTrainer(
         lambda: _work(loop, threads),
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=1, use_gpu=cluster.gpus > 0, resources_per_worker={"CPU": threads}
-        ),
-        run_config=ray.train.RunConfig(
+        scaling_config=ScalingConfig(num_workers=1, use_gpu=cluster.gpus > 0, resources_per_worker={"CPU": threads}),
+        run_config=RunConfig(
             name=status.stem,  # Ray would silently resume a name that it has seen.
             storage_path=str(scratch),
-            failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+            failure_config=FailureConfig(max_failures=RESTARTS),
             callbacks=[_Relay(status)],
         ),
     )
@@ -55,7 +55,7 @@ def run_on_worker(
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
-        error = trainer.fit().return_value
+        error = trainer.fit().return_value  # type: ignore[attr-defined]  # Ray annotates Train V1's result.
     finally:
         finished.set()
         watcher.join()
@@ -84,7 +84,7 @@ def _work(loop: Callable[[Progress], None], threads: int) -> Exception | None:
     return None
 
 
-class _Relay(ray.train.UserCallback):
+class _Relay(UserCallback):
     """Reports arrive in Ray Train's controller process. This leaves the latest where the driver can see it."""
 
     def __init__(self, status: Path) -> None:

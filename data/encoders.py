@@ -35,7 +35,7 @@ class TimmEncoder:
         }
         self._device = hardware.device()
         self._dtype = hardware.compute_dtype("auto")
-        self._network = network.to(self._device, memory_format=torch.channels_last)
+        self._network: Any = network.to(self._device, memory_format=torch.channels_last)
         self._mean, self._std = (255 * torch.tensor(part, device=self._device).view(3, 1, 1) for part in (mean, std))
         # On a CPU, batches whose activations stay in the cache are the fastest.
         self._batch = max(1, (2**23 if self._device.type == "cuda" else 2**18) // image_size**2)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..cluster.errors import HemostreamError, refuse, some
-from .bags import Encoder, read_bags
 from ..cluster.fields import Progress
+from .bags import Encoder, read_bags
 from .samples import Sample
 from .sources import Source
 from .splits import with_splits
@@ -62,7 +62,7 @@ def ingest(
     skipped += _drop_copies(places, samples)
     kept = [sample for sample in samples.values() if sample.sample_id in places]
     commit(out, with_splits(kept, seed, first_ingest=not existing), places)
-    return Ingested(Cohort(out), len(places.keys() & new), changes, skipped)
+    return Ingested(Cohort(out, whole=False), len(places.keys() & new), changes, skipped)
 
 
 def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encoder: Encoder | None) -> Ingested:
@@ -115,7 +115,7 @@ def _revise(samples: dict[str, Sample], row: Sample) -> list[str]:
     if row.split and row.split != old.split:
         raise HemostreamError(f"Sample {row.sample_id} is stored as {old.split}, and cannot move to {row.split}.")
     given = vars(row) | {"patient_id": None if row.patient_id == row.sample_id else row.patient_id}
-    news = {key: value for key, value in given.items() if value is not None and value != vars(old)[key]}
+    news: dict[str, Any] = {key: value for key, value in given.items() if value is not None and value != vars(old)[key]}
     revised = samples[row.sample_id] = replace(old, **news)
     if revised.received and revised.diagnosed and revised.diagnosed < revised.received:
         raise HemostreamError(

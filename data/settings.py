@@ -1,18 +1,24 @@
 """The settings of `ingest`."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ..cluster.fields import Strict, setting
 
-DEFAULT_ENCODING = {"name": "resnet18.a1_in1k", "weights": None, "image_size": 128, "views": 1, "feature_maps": False}
+DEFAULT_ENCODING: dict[str, Any] = {
+    "name": "resnet18.a1_in1k",
+    "weights": None,
+    "image_size": 128,
+    "views": 1,
+    "feature_maps": False,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class IngestSettings(Strict):
     encoder: str | None = setting(
         None,
-        f"timm model that encodes images (default: {DEFAULT_ENCODING['name']}); for feature files, a name for what made them",
+        f"timm model for images (default: {DEFAULT_ENCODING['name']}), or a name for what made the feature files",
     )
     weights: str | None = setting(None, "local weights file for the encoder, in place of a download")
     image_size: int | None = setting(

@@ -57,7 +57,8 @@ def is_cohort(folder: Path) -> bool:
 class Cohort:
     """A stored cohort. Opening one reads no cells."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, whole: bool = True) -> None:
+        """Unless `whole`, a shard need not be there until its cells are asked for."""
         self.folder = Path(folder).resolve()
         manifest = read_versioned(self.folder / MANIFEST, "cohort", FORMAT_VERSION)
         if not is_cohort(self.folder):
@@ -67,8 +68,9 @@ class Cohort:
         rows = open_arrow(self.folder / SAMPLES).read_all().to_pylist()
         self.samples = [Sample(*(row[field.name] for field in fields(Sample))) for row in rows]
         self.places = {row["sample_id"]: Place(*(row[field.name] for field in fields(Place))) for row in rows}
-        shards = {place.shard for place in self.places.values()}
-        self._shards = {name: open_arrow(self.folder / name) for name in shards}
+        self._shards: dict[str, Any] = {}
+        if whole:
+            self._shards = {name: open_arrow(self.folder / name) for name in {row["shard"] for row in rows}}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker maps the files itself, and must find the content that the job was started with."""
@@ -77,6 +79,8 @@ class Cohort:
     def batch(self, sample_id: str) -> Any:
         """The sample's Arrow record batch: `features` and `image`, a row a cell."""
         place = self.places[sample_id]
+        if place.shard not in self._shards:
+            self._shards[place.shard] = open_arrow(self.folder / place.shard)
         return self._shards[place.shard].get_batch(place.batch)
 
     def cells(self, sample_id: str) -> Cells:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..cluster.storage import replacing, write_json
 from .samples import Cells, Sample
-from .store import FORMAT_VERSION, MANIFEST, SAMPLES, SAMPLES_SCHEMA, Place
+from .store import FORMAT_VERSION, MANIFEST, SAMPLES, SAMPLES_SCHEMA, Cohort, Place
 
 SHARD_BYTES = 256 * 2**20
 
@@ -79,3 +79,13 @@ def commit(folder: Path, samples: Iterable[Sample], places: Mapping[str, Place])
     for path in chain(folder.glob("cells-*.arrow"), folder.glob(".cells-*.partial")):
         if path.name not in used:
             path.unlink()
+
+
+def remove_patient(cohort: Cohort, patient_id: str) -> int:
+    """Write the shards that hold the patient's cells again without them, and delete the old ones."""
+    others = [sample for sample in cohort.samples if sample.patient_id != patient_id]
+    shards = {cohort.places[sample.sample_id].shard for sample in cohort.samples if sample.patient_id == patient_id}
+    moving = [sample.sample_id for sample in others if cohort.places[sample.sample_id].shard in shards]
+    moved = write_shards(cohort.folder, (Bag(name, cohort.cells(name), cohort.images(name)) for name in moving))
+    commit(cohort.folder, others, cohort.places | moved)
+    return len(cohort.samples) - len(others)

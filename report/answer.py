@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..search_spaces.table import Search
 from ..sim.bootstrap import Bootstrap, Estimate
+from ..sim.drift import alarms
 from .arms import Arm
 from .tables import MISSING, SCORE_NAMES, Table, score, size
 
@@ -62,6 +63,14 @@ def _range(estimate: Estimate) -> str:
 
 def _verdict(gap: Estimate) -> str:
     return "beyond noise" if gap.beyond_noise else "within noise"
+
+
+def drift_sentences(arms: Sequence[Arm]) -> list[str]:
+    """From the first arm that saw any drift."""
+    for arm in arms:
+        if days := alarms(arm.runs[0].predictions):
+            return [f"To {arm.name}, the input drifted or a new class came on: {', '.join(map(str, days))}."]
+    return []
 
 
 def search_sentences(search: Search) -> list[str]:

@@ -34,7 +34,7 @@ class Arm:
     @property
     def scenario(self) -> str:
         """Arms with the same scenario saw the same streams and were scored on the same patients."""
-        own = {field.name for field in fields(ModelSettings)} - {"seed"}
+        own = {field.name for field in fields(ModelSettings)} - {"seed", "label_delay"}
         streams = [
             [run.config["cohort_fingerprint"], {k: v for k, v in asdict(run.settings).items() if k not in own}]
             for run in self.runs

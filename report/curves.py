@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from ..search_spaces.table import Search
+from ..sim.drift import ALARM_SHARE, WINDOW, flagged_share
 from ..sim.metrics import grouped, holdouts, scored_arrivals
 from ..sim.scores import Scores
 from .arms import Arm
@@ -64,6 +65,20 @@ def on_arrival(arms: Sequence[Arm]) -> Drawing | None:
     return drawing
 
 
+def drift(arms: Sequence[Arm]) -> Drawing | None:
+    shown = [(arm, shares) for arm in arms if (shares := flagged_share(arm.runs[0].predictions))]
+    if not shown:
+        return None
+    drawing = Drawing("drift", f"Share of the last {WINDOW} arrivals that were unlike anything learned. Above the line, the input has drifted or a new class has come.")
+    with drawn(drawing, height=2.6) as figure:
+        axes = figure.subplots()
+        axes.axhline(ALARM_SHARE, color="#999999", linewidth=1, gid="guide")
+        for arm, shares in shown:
+            axes.plot(list(shares), list(shares.values()), **dict(_look(arm, arms), ms=2))
+        finish(axes, "", "Share flagged")
+    return drawing
+
+
 def against_memory(arms: Sequence[Arm]) -> Drawing | None:
     shown = [arm for arm in arms if arm.final and arm.mean("memory_bytes")]
     if len(shown) < 2:
@@ -76,7 +91,7 @@ def against_memory(arms: Sequence[Arm]) -> Drawing | None:
         for family in dict.fromkeys(arm.family for arm in shown):
             members = [arm for arm in shown if arm.family == family]
             points = sorted((arm.mean("memory_bytes"), arm.mean("balanced_accuracy")) for arm in members)
-            axes.plot(*zip(*points, strict=True), **_look(members[0], arms) | {"label": family, "ms": 7})
+            axes.plot(*zip(*points, strict=True), **dict(_look(members[0], arms), label=family, ms=7))
         _log_axis(axes, "B")
         finish(axes, "Memory", "Balanced accuracy")
     return drawing

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib as mpl
-import matplotlib.dates
 import numpy as np
+from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -25,7 +25,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
     "date.converter": "concise",
@@ -47,7 +47,7 @@ def drawn(drawing: Drawing, width: float = 7.5, height: float = 3.6) -> Iterator
         yield figure
         text = io.StringIO()
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(text, format="svg", bbox_inches="tight", metadata=metadata)
+        figure.savefig(text, format="svg", dpi=160, bbox_inches="tight", metadata=metadata)
     drawing.svg = text.getvalue()[text.getvalue().index("<svg") :]
 
 
@@ -66,7 +66,7 @@ def heatmap(axes: Axes, shades: Floats, texts: Any, rows: Sequence[str], columns
     axes.pcolormesh(np.ma.masked_invalid(shades), cmap="Blues", vmin=0, vmax=1, edgecolors="white")
     axes.invert_yaxis()
     axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
-    slanted = {"rotation": 40, "ha": "right"} if max(map(len, columns)) > 4 else {}
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right"} if max(map(len, columns)) > 4 else {}
     axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slanted)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

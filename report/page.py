@@ -12,8 +12,8 @@ from ..cluster.storage import write_text
 from ..search_spaces.table import Search
 from ..sim.folder import Run
 from ..sim.records import Record
-from . import curves, matrices, tables
-from .answer import Comparison, search_sentences
+from . import cells, curves, matrices, tables
+from .answer import Comparison, drift_sentences, search_sentences
 from .arms import Arm, arms_of
 from .drawing import Drawing
 from .tables import Table
@@ -28,6 +28,7 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     drawings: Sequence[Drawing | None] = ()
     folded: bool = False
+    strips: Sequence[cells.Strip] = ()
 
 
 def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path) -> None:
@@ -48,9 +49,10 @@ def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path)
                 curves.over_time(arms, calendar=False),
                 curves.over_time(arms, calendar=True),
                 curves.on_arrival(arms),
+ curves.drift(arms),
             ],
         ),
-        Section("Memory", drawings=[curves.against_memory(arms)]),
+        Section("Memory", drawings=[curves.against_memory(arms), cells.kept_cells(arms)]),
         Section(
             "Noise",
             "Intervals come from resampling the patients and the seeds. A difference uses the same resamples for both "
@@ -64,7 +66,7 @@ def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path)
             "Settings", tables=[_settings([arm.settings for arm in arms], [arm.name for arm in arms])], folded=True
         ),
     ]
-    _write(path, comparison.sentences(), sections, [run.config for run in runs])
+    _write(path, comparison.sentences() + drift_sentences(arms), sections, [run.config for run in runs])
 
 
 def write_search_report(search: Search, path: Path) -> None:
@@ -89,7 +91,7 @@ def write_search_report(search: Search, path: Path) -> None:
 
 def _detail(arm: Arm, rank: int) -> Section:
     drawings = [matrices.task_by_step(arm, f"{rank}-steps"), matrices.confusion(arm, f"{rank}-confusion")]
-    return Section(f"In detail: {arm.name}", "", [tables.per_class(arm, f"{rank}-classes")], drawings, folded=rank > 3)
+    return Section(f"In detail: {arm.name}", "", [tables.per_class(arm, f"{rank}-classes")], drawings, folded=rank > 3, strips=cells.misdiagnosed(arm))
 
 
 def _settings(settings: Sequence[Record], names: Sequence[str]) -> Table:
@@ -108,9 +110,7 @@ def _write(path: Path, answer: list[str], sections: Iterable[Section], configs: 
         section.tables = [table for table in section.tables if table.rows]
         drawings = section.drawings = [drawing for drawing in section.drawings if drawing]
         for table in section.tables:
-            write_text(
-                files / f"{table.name}.csv", "\N{ZERO WIDTH NO-BREAK SPACE}" + table.csv()
-            )  # Tells Excel: UTF-8.
+            write_text(files / f"{table.name}.csv", table.csv())
         for drawing in drawings:
             write_text(files / f"{drawing.name}.svg", drawing.svg)
         shown += [section] if section.tables or drawings else []

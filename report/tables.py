@@ -35,7 +35,9 @@ class Table:
     rows: list[list[str]]
 
     def csv(self) -> str:
+        """With a byte-order mark, without which Excel misreads UTF-8."""
         text = io.StringIO()
+        text.write("\N{BYTE ORDER MARK}")
         csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in [self.header, *self.rows])
         return text.getvalue()
 

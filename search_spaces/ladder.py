@@ -33,7 +33,7 @@ class Ladder(Searcher):
         super().__init__(metric="training_iteration", mode="max")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.score = metric
-        self.started = {budget: 0 for budget in sorted(budgets, reverse=True)}
+        self.started = dict.fromkeys(sorted(budgets, reverse=True), 0)
         self.next_number = 1 + max((row["trial"] for row in finished), default=-1)
         self.running: dict[str, OptunaSearch] = {}
         self.searches = {}

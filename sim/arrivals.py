@@ -38,6 +38,9 @@ def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
     training = [sample for sample in samples if sample.label and sample.split == "train"]
     if not training:
         raise HemostreamError("The cohort has no diagnosed training sample.")
+    for label, cost in settings.options.get("class_costs", {}).items():
+        if cost < 1 or all(sample.label != label for sample in training):
+            raise HemostreamError(f"class_costs has {label}: {cost}. Give one of the diagnoses a cost of 1 or more.")
     steps = _task_steps(training, settings) if by_tasks else _calendar_steps(samples, settings.arrivals)
     scored = [sample for sample in samples if sample.label and sample.split == scored_split(settings)]
     if by_tasks and settings.tasks:

@@ -18,6 +18,8 @@ CONFIG_FILE = "config.json"
 PREDICTIONS_FILE = "predictions.parquet"
 STEPS_FILE = "steps.parquet"
 SUMMARY_FILE = "summary.json"
+KEPT_FILE = "kept.parquet"
+ATTENDED_FILE = "attended.parquet"
 REPORT_FILE = "report.html"
 
 
@@ -55,3 +57,11 @@ class Run:
     @cached_property
     def steps(self) -> list[Record]:
         return read_records(self.folder / STEPS_FILE)
+
+    @cached_property
+    def kept(self) -> list[Record]:
+        return read_records(self.folder / KEPT_FILE)
+
+    @cached_property
+    def attended(self) -> list[Record]:
+        return read_records(self.folder / ATTENDED_FILE)

@@ -1,7 +1,7 @@
 """A method together with what it has learned. A simulation and a model in service both learn through this class."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,24 +13,32 @@ from ..data.samples import Cells, Sample
 from ..data.store import Cohort
 from ..trainers.method import Arrival, Prediction, Setup
 from ..trainers.registry import find_method
-from .settings import ModelSettings
+from .settings import ModelSettings, model_part
 
 
 @dataclass(frozen=True)
 class Learned:
-    """A sample that the model has learned. Its position in the list is its serial number."""
+    """A sample that the model has learned. Its position in the list is its serial number.
+
+    The entry of a forgotten sample, or of a diagnosis since revised, is `ERASED`.
+    """
 
     sample_id: str
     patient_id: str
     label: str
 
 
+ERASED = Learned("", "", "")
+
+
 class Model:
     def __init__(self, settings: ModelSettings, cell_shape: Sequence[int], encoder: Mapping[str, Any]) -> None:
-        self.settings = settings
+        self.settings = model_part(settings)
         self.encoder = dict(encoder)
         dtype = hardware.compute_dtype(settings.precision)
-        self.setup = Setup(tuple(cell_shape), settings.budget, settings.training_recipe(), dtype, settings.options)
+        self.setup = Setup(
+            tuple(cell_shape), settings.budget, settings.seed, settings.training_recipe(), dtype, settings.options
+        )
         self.method = find_method(settings.method)(self.setup)
         self.classes: list[str] = []
         self.learned: list[Learned] = []
@@ -52,7 +60,7 @@ class Model:
             bags=[cohort.cells(sample.sample_id) for sample in samples],
             labels=np.array([self.classes.index(str(sample.label)) for sample in samples]),
             serials=np.arange(first, len(self.learned), dtype=np.int32),
-            classes=len(self.classes),
+            class_names=tuple(self.classes),
             new_classes=len(new),
             starts_task=bool(new) or not same_month,
             # Seeded by the position in the stream, so a resumed run has no generator to restore.
@@ -64,6 +72,13 @@ class Model:
                 f"{self.settings.method} holds {self.memory_bytes:,} bytes, and a budget of {self.settings.budget} "
                 f"allows {self.setup.budget_bytes:,}."
             )
+
+    def erase(self, serials: Collection[int]) -> None:
+        """Take samples out of the memory and the list. What they taught the weights stays."""
+        for name, rows in self.method.memory.items():
+            if "sample" in rows:
+                self.method.memory[name] = rows.take(np.flatnonzero(~np.isin(rows["sample"], list(serials))))
+        self.learned = [ERASED if serial in serials else entry for serial, entry in enumerate(self.learned)]
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         if not self.classes or not bags:

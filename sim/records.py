@@ -24,6 +24,7 @@ PREDICTIONS = pa.schema(
         "predicted": pa.string(),
         "probabilities": pa.list_(pa.float32()),
         "classes": pa.list_(pa.string()),
+        "novelty": pa.float32(),
     }
 )
 STEPS = pa.schema(

@@ -56,7 +56,8 @@ class Replay:
     def _diagnose(self, samples: Sequence[Sample], cohort: Cohort, plan: Plan, context: Record) -> None:
         prediction = self.model.predict([cohort.cells(sample.sample_id) for sample in samples])
         classes = list(self.model.classes)
-        for sample, probabilities in zip(samples, prediction.probabilities, strict=True):
+        novelty = [None] * len(samples) if prediction.novelty is None else prediction.novelty.astype("f").tolist()
+        for sample, probabilities, unlike in zip(samples, prediction.probabilities, novelty, strict=True):
             self.predictions.append(
                 {
                     **context,
@@ -68,6 +69,7 @@ class Replay:
                     "predicted": classes[probabilities.argmax()] if classes else None,
                     "probabilities": probabilities.tolist(),
                     "classes": classes,
+                    "novelty": unlike,
                 }
             )
 

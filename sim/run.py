@@ -9,6 +9,7 @@ from ..cluster.storage import write_json
 from ..data.store import Cohort
 from . import snapshot
 from .arrivals import plan
+from .exhibits import write_exhibits
 from .folder import PREDICTIONS_FILE, STEPS_FILE, SUMMARY_FILE
 from .model import Model
 from .records import PREDICTIONS, STEPS, read_records, write_records
@@ -37,7 +38,8 @@ def run(
             _checkpoint(replay, out)
             saved = time.monotonic()
         progress(done, len(steps.steps))
-    ModelFolder.create(out / "model", replay.model, "simulation")
+    ModelFolder(out / "model").add(replay.model, "simulation")
+    write_exhibits(replay, cohort, out)
     _write_tables(replay, out)
     write_json(out / SUMMARY_FILE, replay.summary())
     shutil.rmtree(out / "checkpoints", ignore_errors=True)

@@ -34,7 +34,7 @@ def save(model: Model, folder: Path) -> None:
     schema = pa.schema({field.name: pa.string() for field in fields(Learned)})
     write_table(folder / LEARNED, pa.Table.from_pylist([vars(entry) for entry in model.learned], schema))
     state = {
-        "settings": {field.name: getattr(model.settings, field.name) for field in fields(ModelSettings)},
+        "settings": vars(model.settings),
         "cell_shape": model.setup.cell_shape,
         "encoder": model.encoder,
         "classes": model.classes,

@@ -18,7 +18,7 @@ from hemostream.sim import snapshot
 from hemostream.sim.arrivals import plan
 from hemostream.sim.model import Model
 from hemostream.sim.replay import Replay
-from hemostream.trainers.registry import METHODS
+from hemostream.trainers.catalogue import METHODS
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 both_modes = pytest.mark.parametrize("arrivals", ["tasks", "weekly"])
@@ -105,7 +105,7 @@ def test_held_out_samples_choose_nothing(cohort, tmp_path, method, arrivals):
 
 
 @both_modes
-@pytest.mark.parametrize("budget", [3, 150])
+@pytest.mark.parametrize("budget", [3, 260])
 def test_the_budget_is_hard(cohort, method, arrivals, budget):
     settings = quick(method=method, arrivals=arrivals, budget=budget, epochs=1)
     replay = Replay(Model(settings, cohort.cell_shape, cohort.encoder))
@@ -114,7 +114,7 @@ def test_the_budget_is_hard(cohort, method, arrivals, budget):
         for _ in replay.play(plan(cohort.samples, settings), cohort):
             sizes.append(sum(c.nbytes for rows in replay.model.method.memory.values() for c in rows.values()))
     except DoesNotFitError:
-        assert budget == 3 or method in ("icarl", "bic", "der", "derpp")  # These keep whole bags.
+        assert budget == 3
     assert method == "joint" or max(sizes, default=0) <= budget * 32 * 2 * 1.02
 
 

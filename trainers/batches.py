@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,20 +15,28 @@ from .recipes import Recipe
 
 Array = NDArray[Any]
 
-NEW_CLASS_SAMPLES = 50
-"""A new class earns as many steps as this many more samples would, so that a small first arrival is learned."""
+SAMPLES_PER_CLASS = 50
+"""A new class must be told from every other, so its arrival counts as this many more samples for each class."""
 FRESH_SHARE = 0.25
 """The least share of a class's draws that goes to its new bags, which are only here now."""
 _VALUES_AT_ONCE = 2**21
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     cells: Tensor
     """(bags, cells, *cell_shape), in the type that they are stored in."""
     mask: Tensor | None
     """(bags, cells): False for padding. None when there is no padding."""
     index: Array
     """(bags,): which of the given bags these are."""
+    fresh: int = 0
+    """How many of the given bags are the arrival's. They come first."""
+
+    @property
+    def remembered(self) -> Array:
+        """(bags,): each bag's position in the memory, or a negative number if it is the arrival's."""
+        return self.index - self.fresh
 
 
 def to_device(values: Array) -> Tensor:
@@ -65,13 +74,19 @@ def in_order(bags: Sequence[Array]) -> Iterator[Batch]:
         start = stop
 
 
+def bag_means(bags: Sequence[Array]) -> Tensor:
+    """(bags, channels), on the CPU: the mean over cells, and over a feature map's positions."""
+    means = [torch.tensor(bag).mean([0, *range(2, bag.ndim)], dtype=torch.float32) for bag in bags]
+    return torch.stack(means)
+
+
 def schedule(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator) -> list[Array]:
     """The bags of each training step. The first `fresh` bags are the arrival's, and the rest are remembered."""
     if recipe.name == "paper":
         cuts = range(recipe.batch_size, len(labels), recipe.batch_size)
         return [step for _ in range(recipe.epochs) for step in np.split(rng.permutation(len(labels)), cuts)]
-    steps = math.ceil(recipe.epochs * (fresh + NEW_CLASS_SAMPLES * new_classes) / recipe.batch_size)
     total = np.bincount(labels)
+    steps = math.ceil(recipe.epochs * (fresh + SAMPLES_PER_CLASS * len(total) * bool(new_classes)) / recipe.batch_size)
     new = np.bincount(labels[:fresh], minlength=len(total))
     share = np.where(new > 0, np.maximum(new / np.maximum(total, 1), FRESH_SHARE), 0)
     weights = np.concatenate(
@@ -90,4 +105,4 @@ def shifted(batch: Batch, size: float, rng: np.random.Generator) -> Batch:
         return batch
     bags, _, channels, *area = batch.cells.shape
     offsets = size * rng.standard_normal((bags, 1, channels, *[1] * len(area)), np.float32)
-    return batch._replace(cells=batch.cells.float().add_(to_device(offsets)))
+    return replace(batch, cells=batch.cells.float().add_(to_device(offsets)))

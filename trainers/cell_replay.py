@@ -39,9 +39,9 @@ class CellReplay(NetworkMethod):
     def values(self, arrival: Arrival) -> Array:
         """A value for each stored cell, then for each cell of the arrival."""
 
-    def select(self, values: Array, labels: Array, samples: Array) -> Array:
+    def select(self, candidates: Rows, arrival: Arrival) -> Array:
         """Ascending indices of the cells to keep."""
-        return best_by_class(values, labels, self.capacity)
+        return best_by_class(candidates["value"], candidates["label"], self.capacity)
 
     def remember(self, arrival: Arrival) -> None:
         if self.capacity < arrival.classes:
@@ -50,7 +50,7 @@ class CellReplay(NetworkMethod):
         new = {"sample": np.repeat(arrival.serials, sizes), "label": np.repeat(arrival.labels.astype(np.int16), sizes)}
         candidates = Rows({name: self.stored[name] for name in new if self.stored}).plus(new)
         candidates["value"] = self.values(arrival).astype(np.float32)
-        keep = self.select(candidates["value"], candidates["label"], candidates["sample"])
+        keep = self.select(candidates, arrival)
         # Cells are copied only once chosen: the arrival may be larger than RAM.
         sources = [self.stored.get("cells", arrival.bags[0][:0]), *arrival.bags]
         starts = np.cumsum([0, *map(len, sources)])[:-1]

@@ -1,7 +1,7 @@
 """What a method carries between steps besides its weights: named tables, counted against the budget."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -16,6 +16,15 @@ class Rows(dict[str, Array]):
     Rows that come from one sample carry its serial number in a column named `sample`, and a sample's rows are
     adjacent. That is all that `forget` and revised diagnoses need, whatever the method.
     """
+
+    @classmethod
+    def of_bags(cls, bags: Sequence[Array], serials: Array, labels: Array) -> Self:
+        sizes = [len(bag) for bag in bags]
+        return cls(
+            cells=np.concatenate(bags),
+            sample=np.repeat(serials.astype(np.int32), sizes),
+            label=np.repeat(labels.astype(np.int16), sizes),
+        )
 
     @property
     def count(self) -> int:
@@ -38,6 +47,9 @@ class Rows(dict[str, Array]):
     def bags(self, column: str = "cells") -> list[Array]:
         """A view of `column` for each sample."""
         return [self[column][start:stop] for start, stop in pairwise([*self.starts().tolist(), self.count])]
+
+    def serials(self) -> Array:
+        return self.get("sample", np.zeros(0, np.int32))[self.starts()]
 
     def labels(self) -> Array:
         """The label of each sample."""

@@ -21,6 +21,7 @@ class Setup:
     cell_shape: tuple[int, ...]
     budget: int
     """K, in cells."""
+    seed: int
     recipe: Recipe
     dtype: torch.dtype
     options: Mapping[str, Any]
@@ -39,13 +40,17 @@ class Arrival:
     """(bags,): classes are numbered in the order in which they appeared."""
     serials: Array
     """(bags,): each sample's number among all that this model has learned."""
-    classes: int
-    """How many classes there are now."""
+    class_names: Sequence[str]
+    """Every class so far, by its number."""
     new_classes: int
     starts_task: bool
     """True for a new class or a month's first arrival: the time for what papers do between tasks."""
     rng: np.random.Generator
     """The only source of chance that a method may use."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_names)
 
 
 class Prediction(NamedTuple):
@@ -53,6 +58,8 @@ class Prediction(NamedTuple):
     """(bags, classes)"""
     attention: list[Array] | None = None
     """Each bag's weight for each of its cells."""
+    novelty: Array | None = None
+    """(bags,): how unlike everything learned each bag is. Above 1 it is flagged."""
 
 
 class Method(ABC):
@@ -77,6 +84,10 @@ class Method(ABC):
     @abstractmethod
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         """Called only after the first `learn`. Must not change the state."""
+
+    def kept(self, serial: int, bag: Cells) -> Array:
+        """(cells,): which cells of a learned sample are in the memory. Only reports ask."""
+        return np.zeros(len(bag), bool)
 
     def weights(self) -> dict[str, Tensor]:
         """The network, and state for each of its weights."""

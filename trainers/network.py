@@ -1,7 +1,7 @@
 """Attention-based multiple-instance learning (CoMIL, Eq. 1 and 2)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -36,12 +36,14 @@ class Pooling(nn.Module):
 
     centre: Tensor
     spread: Tensor
+    gain: Tensor
 
     def __init__(self, cell_shape: tuple[int, ...]) -> None:
         super().__init__()
         channels, *area = cell_shape
         self.register_buffer("centre", torch.zeros(channels, *[1] * len(area)))
         self.register_buffer("spread", torch.ones(()))
+        self.register_buffer("gain", torch.ones_like(self.centre))
         self.layers = nn.Sequential()
         if not area:
             self.width, attention_width = 128, 32
@@ -68,6 +70,7 @@ class Pooling(nn.Module):
         spread = (cells - self.centre).square().mean().sqrt()
         size = cells.square().mean().sqrt()
         self.spread.fill_(float(spread if spread > 1e-3 * size else size or 1))
+        self.gain.fill_(0.5 / self.spread)
 
     def forward(self, cells: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """cells (bags, cells, *cell_shape) of any type, mask (bags, cells) -> pooled, attention, embeddings."""
@@ -80,8 +83,7 @@ class Pooling(nn.Module):
 
     def _embed(self, cells: Tensor) -> Tensor:
         layout = torch.channels_last if cells.ndim == 4 else torch.contiguous_format
-        gain = 0.5 / self.spread
-        inputs = torch.addcmul(-gain * self.centre, cells.to(torch.float32, memory_format=layout), gain)
+        inputs = torch.addcmul(-self.gain * self.centre, cells.to(torch.float32, memory_format=layout), self.gain)
         embeddings: Tensor = self.layers(inputs)
         return embeddings
 
@@ -106,6 +108,10 @@ class AttentionMIL(nn.Module):
         added = nn.Linear(self.hidden.out_features, classes - self.classes).to(self.class_weights.device)
         self.class_weights = nn.Parameter(torch.cat([self.class_weights, added.weight]).detach())
         self.class_biases = nn.Parameter(torch.cat([self.class_biases, added.bias]).detach())
+
+    def take_shape(self, state: Mapping[str, Tensor]) -> None:
+        """Grow, from new, to the shape of a saved network."""
+        self.grow(len(state["class_biases"]))
 
     def classify(self, pooled: Tensor) -> Tensor:
         return nn.functional.linear(self.hidden(pooled).relu(), self.class_weights, self.class_biases).float()

@@ -1,6 +1,7 @@
 """The base of methods that train an attention network on each arrival and on what they remember."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -58,9 +59,14 @@ class NetworkMethod(Method):
             network = self.trainer.network = self.build().to(hardware.device()) if first else self.trainer.network
             network.grow(arrival.classes)
         if first:
-            some = arrival.rng.permutation(len(arrival.bags))[:32]
-            network.pooling.standardise(sampled(arrival.bags, some, 64, arrival.rng).cells.flatten(0, 1).float())
+            self.standardise(arrival)
         self.trainer.restart()
+
+    def standardise(self, arrival: Arrival) -> None:
+        """Fix the scale of the network's input, from the first arrival."""
+        some = arrival.rng.permutation(len(arrival.bags))[:32]
+        cells = sampled(arrival.bags, some, 64, arrival.rng).cells
+        self.trainer.network.pooling.standardise(cells.flatten(0, 1).float())
 
     def rehearsal(self) -> tuple[Sequence[Array], Array]:
         """Remembered bags and their labels."""
@@ -73,6 +79,7 @@ class NetworkMethod(Method):
         batches = (shifted(self.draw(bags, index, arrival.rng), shift, arrival.rng) for index in steps)
 
         def loss(batch: Batch) -> Tensor:
+            batch = replace(batch, fresh=len(arrival.bags))
             return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
 
         self.trainer.fit(batches, loss)
@@ -111,6 +118,10 @@ class NetworkMethod(Method):
         logits, attention = zip(*((self.logits(out), out.attention.numpy()) for out in self.outputs(bags)), strict=True)
         return Prediction(torch.stack(logits).softmax(1).numpy(), list(attention))
 
+    def kept(self, serial: int, bag: Cells) -> Array:
+        stored = {cell.tobytes() for cell in self.stored["cells"][self.stored["sample"] == serial]}
+        return np.array([cell.tobytes() in stored for cell in bag])
+
     def weights(self) -> dict[str, Tensor]:
         return self.trainer.state() | (self.teacher.state_dict(prefix="teacher.") if self.teacher else {})
 
@@ -125,8 +136,9 @@ class NetworkMethod(Method):
             return self.build()
 
     def _restore(self, weights: Mapping[str, Tensor], prefix: str) -> AttentionMIL:
+        state = {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
         network = self._blank()
         with seeded(np.random.default_rng(0)):
-            network.grow(len(weights[f"{prefix}class_biases"]))
-        network.load_state_dict({name: weights[prefix + name] for name in network.state_dict()})
+            network.take_shape(state)
+        network.load_state_dict(state)
         return network.to(hardware.device())

@@ -36,7 +36,7 @@ class Trainer:
         """Start the optimiser and the average afresh, as is needed whenever the network changes shape."""
         self.model = frozen(self.network) if self.recipe.name == "fast" else self.network
         self._weights: list[Tensor] = [weight for weight in self.network.parameters() if weight.requires_grad]
-        self._averages = [
+        self._averages: list[Tensor] = [
             average
             for average, weight in zip(self.model.parameters(), self.network.parameters(), strict=True)
             if weight.requires_grad

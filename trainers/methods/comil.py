@@ -1,4 +1,4 @@
-"""CoMIL (Continual Multiple Instance Learning for Hematologic Disease Diagnosis): rehearse the cells that Eq. 5 values."""
+"""CoMIL (Continual Multiple Instance Learning for Hematologic Disease Diagnosis): rehearse cells chosen by Eq. 5."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ import torch
 from ...cluster.fields import setting
 from ..batches import Array
 from ..cell_replay import CellReplay
+from ..memory import Rows, fair_shares
 from ..method import Arrival
+from ..selection import knapsack
 
 _WEIGHTS = {"paper": (1.0, 1.0, 1.0), "code": (0.5, 0.2, 0.3)}
 
@@ -22,12 +24,29 @@ class CoMIL(CellReplay):
         attention_weight: float | None = setting(None, "weight of attention in Eq. 5")
         bag_weight: float | None = setting(None, "weight of the distance from the bag's mean")
         class_weight: float | None = setting(None, "weight of the distance from the class's mean")
+        bag_cost: int = setting(0, "what opening a bag costs, in cells", ge=0)
+        class_costs: dict[str, int] = setting({}, "what a cell of each named class costs; then all share one knapsack")
+
+    def select(self, candidates: Rows, arrival: Arrival) -> Array:
+        bag_cost, class_costs = self.options.bag_cost, self.options.class_costs
+        if class_costs:
+            costs = [class_costs.get(arrival.class_names[label], 1) for label in candidates.labels()]
+            return knapsack(candidates.bags("value"), costs, bag_cost, self.capacity)
+        if not bag_cost:
+            return super().select(candidates, arrival)
+        wanted = np.bincount(candidates["label"]) + bag_cost * np.bincount(candidates.labels())
+        keep = []
+        for label, share in enumerate(fair_shares(wanted, self.capacity)):
+            if len(rows := np.flatnonzero(candidates["label"] == label)):
+                bags = candidates.take(rows).bags("value")
+                keep.append(rows[knapsack(bags, [1] * len(bags), bag_cost, int(share))])
+        return np.sort(np.concatenate(keep))
 
     def values(self, arrival: Arrival) -> Array:
         """Between tasks the stored cells are valued again (section 3.4). Otherwise they keep their values."""
         bags = [*self.stored.bags(), *arrival.bags]
         labels = np.concatenate([self.stored.labels(), arrival.labels])
-        values = {}
+        values: dict[int, Array] = {}
         for label in np.unique(labels if arrival.starts_task else arrival.labels):
             members = np.flatnonzero(labels == label)
             values |= dict(zip(members, self.class_values([bags[i] for i in members]), strict=True))

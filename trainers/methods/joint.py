@@ -16,3 +16,6 @@ class Joint(NetworkMethod):
 
     def remember(self, arrival: Arrival) -> None:
         self.stored = self.stored.plus({"sample": arrival.serials, "label": arrival.labels.astype(np.int16)})
+
+    def kept(self, serial: int, bag: Cells) -> Array:
+        return np.ones(len(bag), bool)

@@ -1,0 +1,50 @@
+"""What the commands for a model in service print."""
+
+from argparse import Namespace
+
+from .. import api
+from ..cluster.errors import refuse
+from .terminal import progress, show_list, show_table
+
+
+def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
+    with progress("days") as shown:
+        result = api.update(arguments.model, arguments.cohort, settings, shown)
+    refuse("The update is held back, and the model is unchanged. To accept it, raise --tolerance.", result.held_back)
+    if result.learned:
+        print(f"Learned {len(result.learned)} samples. The model is now version {result.version}.")
+    else:
+        print("There is nothing new to learn.")
+    show_list("Revised diagnoses", result.revised)
+
+
+def predict(arguments: Namespace, settings: api.PredictSettings) -> None:
+    with progress("samples") as shown:
+        result = api.predict(arguments.model, arguments.source, arguments.out, settings, shown)
+    review, unfamiliar = (sum(bool(row[key]) for row in result.rows) for key in ("review", "unfamiliar"))
+    print(f"Diagnosed {len(result.rows)} samples: {arguments.out}")
+    print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
+    show_list("Left out", result.skipped)
+
+
+def versions(arguments: Namespace) -> None:
+    model = api.versions(arguments.model)
+    rows = [
+        [f"{entry.number}{' (current)' * (entry.number == model.current)}", entry.saved, str(entry.samples), entry.note]
+        for entry in model.versions
+    ]
+    show_table(["Version", "Saved", "Samples", "Note"], rows)
+
+
+def restore(arguments: Namespace) -> None:
+    api.restore(arguments.model, arguments.version)
+    print(f"The model is now version {arguments.version}.")
+
+
+def forget(arguments: Namespace) -> None:
+    removed = api.forget(arguments.patient, arguments.folders)
+    if not any(removed.values()):
+        raise api.HemostreamError(f"None of the folders holds a sample of patient {arguments.patient}.")
+    for folder, count in removed.items():
+        print(f"{folder}: removed {count} of the patient's samples.")
+    print("A model's weights keep what they learned, and a run's tables and report keep their rows.")

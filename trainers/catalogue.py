@@ -1,0 +1,17 @@
+"""The built-in methods, by name. Listing them imports none."""
+
+METHODS = {
+    "sketch": "sketch:Sketch",
+    "comil": "comil:CoMIL",
+    "random": "random_cells:RandomCells",
+    "finetune": "finetune:Finetune",
+    "joint": "joint:Joint",
+    "ewc": "ewc:EWC",
+    "icarl": "icarl:ICaRL",
+    "attention-icarl": "attention_icarl:AttentionICaRL",
+    "bic": "bic:BiC",
+    "der": "der:DER",
+    "derpp": "derpp:DERPlusPlus",
+    "pseudo-bag": "pseudo_bag:PseudoBag",
+    "lda": "lda:StreamingLDA",
+}

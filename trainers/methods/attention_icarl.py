@@ -1,0 +1,19 @@
+"""The CoMIL paper's attention baseline: iCaRL on bags cut down to their most attended cells."""
+
+from dataclasses import dataclass
+
+from ...cluster.fields import Strict, setting
+from ..batches import Array
+from ..method import Arrival
+from ..selection import best
+from .icarl import ICaRL
+
+
+class AttentionICaRL(ICaRL):
+    @dataclass(frozen=True)
+    class Options(Strict):
+        cells_kept: int = setting(50, "cells kept of each remembered sample", ge=1)
+
+    def shortened(self, arrival: Arrival) -> list[Array]:
+        attended = zip(arrival.bags, self.outputs(arrival.bags), strict=True)
+        return [bag[best(output.attention.numpy(), self.options.cells_kept)] for bag, output in attended]

@@ -1,0 +1,54 @@
+"""Streaming LDA (Hayes and Kanan, 2020) on each bag's mean cell: class means and one covariance, and no stored cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ...cluster.errors import DoesNotFitError
+from ...cluster.fields import Strict, setting
+from ...data.samples import Cells
+from ..batches import bag_means
+from ..memory import Rows
+from ..method import Arrival, Method, Prediction
+
+
+class StreamingLDA(Method):
+    @dataclass(frozen=True)
+    class Options(Strict):
+        shrinkage: float = setting(0.03, "added to the covariance's diagonal, as a share of its mean", gt=0)
+
+    def learn(self, arrival: Arrival) -> None:
+        width = self.setup.cell_shape[0]
+        needed = 4 * (width * (width + 1) // 2 + arrival.classes * (width + 1))
+        if needed > self.setup.budget_bytes:
+            raise DoesNotFitError(
+                f"The covariance and means of {width} features take {needed:,} bytes, and a budget of "
+                f"{self.setup.budget} allows {self.setup.budget_bytes:,}."
+            )
+        blank = {"count": np.zeros(arrival.new_classes, np.int32), "mean": np.zeros((arrival.new_classes, width), "f")}
+        classes = self.memory["classes"] = self.memory.get("classes", Rows()).plus(blank)
+        features, scatter = bag_means(arrival.bags).double(), self._scatter()
+        for label in np.unique(arrival.labels):  # Chan's merge of two groups' means and scatters.
+            new = features[arrival.labels == label]
+            before, after = int(classes["count"][label]), int(classes["count"][label]) + len(new)
+            centred, gap = new - new.mean(0), new.mean(0) - torch.from_numpy(classes["mean"][label])
+            scatter += centred.T @ centred + gap.outer(gap) * before * len(new) / after
+            classes["mean"][label] += (gap * len(new) / after).numpy()
+            classes["count"][label] = after
+        self.memory["scatter"] = Rows(upper=scatter.numpy()[np.triu_indices(width)].astype(np.float32))
+
+    def _scatter(self) -> torch.Tensor:
+        upper = np.zeros((self.setup.cell_shape[0],) * 2)
+        upper[np.triu_indices(len(upper))] = self.memory.get("scatter", {}).get("upper", 0)
+        return torch.from_numpy(upper + np.triu(upper, 1).T)
+
+    def predict(self, bags: Sequence[Cells]) -> Prediction:
+        classes = self.memory["classes"]
+        covariance = self._scatter() / int(classes["count"].sum())
+        covariance.diagonal().add_(self.options.shrinkage * (float(covariance.diagonal().mean()) or 1))
+        means = torch.from_numpy(classes["mean"]).double()
+        weights = torch.linalg.solve(covariance, means.T)
+        logits = bag_means(bags).double() @ weights - (means * weights.T).sum(1) / 2
+        return Prediction(logits.softmax(1).float().numpy())

@@ -1,0 +1,36 @@
+"""A Gaussian model of the samples' mean cells: a centre for each class, and one covariance."""
+
+import torch
+from torch import Tensor
+
+FAMILIAR_SHARE = 0.98
+"""The share of samples like the learned ones that have a novelty below 1."""
+FEWEST_SAMPLES = 30
+
+
+class Profiles:
+    def __init__(self, means: Tensor, labels: Tensor, classes: int, ridge: float) -> None:
+        """means (samples, width), labels (samples,). Few samples show few directions, so they get more ridge."""
+        members = torch.nn.functional.one_hot(labels, classes).to(means)
+        self.counts = members.sum(0)
+        self.centres = members.T @ means / self.counts.clamp(min=1)[:, None]
+        residuals = means - self.centres[labels]
+        scatter = residuals.T @ residuals
+        scatter.diagonal().add_(ridge * (float(scatter.trace()) / max(1, len(means)) or 1.0))
+        self.whiten = torch.linalg.inv(torch.linalg.cholesky(scatter)).T * max(1, len(means)) ** 0.5
+        self.limit = None
+        if len(means) >= FEWEST_SAMPLES:
+            # Each sample's distance had it been left out (Sherman-Morrison), since its own is too small.
+            size = self.counts[labels]
+            growth = (size / (size - 1))[size > 1]
+            own = (residuals @ self.whiten).square().sum(1)[size > 1]
+            left_out = growth**2 * own / (1 - growth * own / len(means)).clamp(min=1e-3)
+            self.limit = float(left_out.quantile(FAMILIAR_SHARE)) if len(left_out) else None
+
+    def distances(self, means: Tensor) -> Tensor:
+        """(samples, classes): squared Mahalanobis distances. A class with no sample left is as far as the farthest."""
+        distances = ((means[:, None] - self.centres) @ self.whiten).square().sum(2)
+        return torch.where(self.counts > 0, distances, distances.amax(1, keepdim=True))
+
+    def novelty(self, distances: Tensor) -> Tensor | None:
+        return distances.amin(1) / self.limit if self.limit else None
