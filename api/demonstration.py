@@ -11,7 +11,7 @@ from ..search_spaces.settings import SweepSettings
 from ..search_spaces.table import Sweep
 from .searches import sweep
 
-METHODS = ["comil", "random", "joint"]
+METHODS = ["sketch", "comil", "joint"]
 
 
 def demo(out: Path | str = "hemostream-demo", resources: Resources | None = None, progress: Progress = quiet) -> Sweep:

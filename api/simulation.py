@@ -14,6 +14,7 @@ from ..sim.folder import SUMMARY_FILE, Run, claim_run
 from ..sim.model import Model
 from ..sim.run import run
 from ..sim.settings import SimulationSettings
+from ..trainers.registry import own_code
 from .reports import report
 from .validation import checked, resolved
 
@@ -36,7 +37,7 @@ def simulate(
         if not (out / SUMMARY_FILE).exists():
             loop = partial(run, opened, settings, out.resolve())
             if resources.ray:
-                with connected(resources) as cluster:
+                with connected(resources, own_code([settings.method])) as cluster:
                     from ..cluster.train import run_on_worker
 
                     threads = cluster.cores_for(resources.threads, default=cluster.node_cores)

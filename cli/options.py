@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from dataclasses import MISSING, fields
+from importlib import resources
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -46,8 +47,10 @@ def read_settings(arguments: argparse.Namespace, kinds: Sequence[Any]) -> list[A
 def _read_yaml(path: Path) -> dict[str, Any]:
     import yaml
 
+    ready_made = resources.files("hemostream.search_spaces") / "sweeps" / f"{path.name}.yaml"
+    file = ready_made if not path.is_file() and ready_made.is_file() else path
     try:
-        content = yaml.safe_load(path.read_bytes()) or {}
+        content = yaml.safe_load(file.read_bytes()) or {}
     except yaml.YAMLError as error:
         raise HemostreamError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):

@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,13 +45,16 @@ class Cluster:
 
 
 @contextmanager
-def connected(resources: Resources) -> Iterator[Cluster]:
-    """Ray, for the length of the block. One that the caller already has is used as it is, and left running."""
+def connected(resources: Resources, modules: Sequence[Path] = ()) -> Iterator[Cluster]:
+    """Ray, for the length of the block. One that the caller already has is used as it is, and left running.
+
+    `modules` are the user's own files and packages, which are sent to a cluster's workers.
+    """
     with ExitStack() as stack:
         stack.enter_context(_environment(_DRIVER))
         if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
             address = resources.address or os.environ.get("RAY_ADDRESS")
-            stack.enter_context(_joined(address) if address and address != "local" else _local())
+            stack.enter_context(_joined(address, modules) if address and address != "local" else _local())
         import ray
 
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -61,11 +64,12 @@ def connected(resources: Resources) -> Iterator[Cluster]:
 
 
 @contextmanager
-def _joined(address: str) -> Iterator[None]:
+def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
     import ray
 
+    environment = {"env_vars": _WORKERS, "py_modules": [str(path) for path in modules]}
     try:
-        ray.init(address, runtime_env={"env_vars": _WORKERS}, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, runtime_env=environment, logging_level=logging.ERROR, log_to_driver=False)
     except ConnectionError as error:
         raise HemostreamError(f"Cannot reach a Ray cluster at {address}: {error}") from error
     try:

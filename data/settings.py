@@ -6,9 +6,9 @@ from typing import Any, Literal
 from ..cluster.fields import Strict, setting
 
 DEFAULT_ENCODING: dict[str, Any] = {
-    "name": "resnet18.a1_in1k",
+    "name": "vit_small_patch14_dinov2.lvd142m",
     "weights": None,
-    "image_size": 128,
+    "image_size": 98,
     "views": 1,
     "feature_maps": False,
 }

@@ -69,7 +69,10 @@ def drift(arms: Sequence[Arm]) -> Drawing | None:
     shown = [(arm, shares) for arm in arms if (shares := flagged_share(arm.runs[0].predictions))]
     if not shown:
         return None
-    drawing = Drawing("drift", f"Share of the last {WINDOW} arrivals that were unlike anything learned. Above the line, the input has drifted or a new class has come.")
+    drawing = Drawing(
+        "drift",
+        f"Share of the last {WINDOW} arrivals that were unlike anything learned. Above the line, the input has drifted or a new class has come.",
+    )
     with drawn(drawing, height=2.6) as figure:
         axes = figure.subplots()
         axes.axhline(ALARM_SHARE, color="#999999", linewidth=1, gid="guide")

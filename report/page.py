@@ -49,7 +49,7 @@ def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path)
                 curves.over_time(arms, calendar=False),
                 curves.over_time(arms, calendar=True),
                 curves.on_arrival(arms),
- curves.drift(arms),
+                curves.drift(arms),
             ],
         ),
         Section("Memory", drawings=[curves.against_memory(arms), cells.kept_cells(arms)]),
@@ -91,7 +91,14 @@ def write_search_report(search: Search, path: Path) -> None:
 
 def _detail(arm: Arm, rank: int) -> Section:
     drawings = [matrices.task_by_step(arm, f"{rank}-steps"), matrices.confusion(arm, f"{rank}-confusion")]
-    return Section(f"In detail: {arm.name}", "", [tables.per_class(arm, f"{rank}-classes")], drawings, folded=rank > 3, strips=cells.misdiagnosed(arm))
+    return Section(
+        f"In detail: {arm.name}",
+        "",
+        [tables.per_class(arm, f"{rank}-classes")],
+        drawings,
+        folded=rank > 3,
+        strips=cells.misdiagnosed(arm),
+    )
 
 
 def _settings(settings: Sequence[Record], names: Sequence[str]) -> Table:

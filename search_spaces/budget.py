@@ -12,6 +12,7 @@ from ..sim.model import Model
 from ..sim.records import Record
 from ..sim.replay import Replay
 from ..sim.settings import SimulationSettings
+from ..trainers.registry import own_code
 from .settings import SearchSettings
 from .table import read_trials, trial_row, write_trials
 
@@ -41,7 +42,7 @@ def run_search(
 
     if len(rows) < search.trials:
         progress(len(rows), search.trials)
-        with connected(resources) as cluster:
+        with connected(resources, own_code([base.method])) as cluster:
             from .ladder import Ladder
             from .trials import run_trials
 

@@ -19,6 +19,7 @@ from ..sim.folder import SUMMARY_FILE, claim_run
 from ..sim.records import Record
 from ..sim.run import run
 from ..sim.settings import SimulationSettings
+from ..trainers.registry import own_code
 from .settings import SweepSettings, simulation_part
 from .table import trial_row, write_trials
 
@@ -82,7 +83,7 @@ def run_sweep(
         (runs / name).mkdir(parents=True, exist_ok=True)
         claim_run(runs / name, cohort, trials[name])
     if pending:
-        with connected(resources) as cluster:
+        with connected(resources, own_code(trial.method for trial in trials.values())) as cluster:
             from .trials import ListSearcher, run_trials
 
             configs = [{"name": name, "settings": json.dumps(asdict(trials[name]))} for name in pending]

@@ -12,7 +12,7 @@ from ..trainers.recipes import RECIPES, Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(Strict):
-    method: str = setting("comil", f"{', '.join(METHODS)}, or your own as module:Class")
+    method: str = setting("sketch", f"{', '.join(METHODS)}, or your own as module:Class")
     budget: int = setting(5000, "memory, as the bytes of this many float16 cells (K)", ge=0)
     options: dict[str, Any] = setting({}, "the method's own settings, as name=value,...")
     recipe: Literal["fast", "paper"] = setting("fast", "how the network is trained")

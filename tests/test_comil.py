@@ -11,7 +11,7 @@ from hemostream.sim.arrivals import plan
 from hemostream.sim.model import Model
 from hemostream.trainers.batches import whole
 from hemostream.trainers.memory import fair_shares
-from hemostream.trainers.selection import best
+from hemostream.trainers.selection import best, knapsack
 
 
 def after_tasks(cohort, count, **changes):
@@ -98,3 +98,33 @@ def test_a_small_class_leaves_its_share_to_the_others(wanted, capacity):
     shares = fair_shares(np.array(wanted), capacity)
     assert shares.sum() == min(capacity, sum(wanted))
     assert all(share == want or want > share >= shares.max() - 1 for share, want in zip(shares, wanted, strict=True))
+
+
+@given(
+    st.lists(
+        st.tuples(st.lists(st.integers(-2, 9), min_size=1, max_size=3), st.integers(1, 3)), min_size=1, max_size=3
+    ),
+    st.integers(0, 3),
+    st.integers(0, 14),
+)
+def test_the_knapsack_with_unequal_costs_matches_brute_force(bags, bag_cost, capacity):
+    cells = [(value, cost, at) for at, (values, cost) in enumerate(bags) for value in values]
+
+    def worth(chosen):
+        spent = sum(cell[1] for cell in chosen) + bag_cost * len({cell[2] for cell in chosen})
+        return sum(cell[0] for cell in chosen) if spent <= capacity else -1
+
+    found = knapsack([np.array(values) for values, _ in bags], [cost for _, cost in bags], bag_cost, capacity)
+    subsets = (subset for size in range(len(cells) + 1) for subset in itertools.combinations(cells, size))
+    assert len(set(found)) == len(found)
+    assert worth([cells[at] for at in found]) == max(map(worth, subsets))
+
+
+def test_costs_keep_fewer_bags_and_fewer_dear_cells(cohort):
+    plain, by_bag, by_class = (
+        after_tasks(cohort, 1, options=options)[0] for options in ({}, {"bag_cost": 5}, {"class_costs": {"AML": 50}})
+    )
+    stored = by_bag.method.stored
+    assert len(stored.serials()) < len(plain.method.stored.serials()) / 2
+    assert stored.count + 5 * len(stored.serials()) <= by_bag.method.capacity
+    assert len(kept(by_class, "AML")) == 0 < len(kept(plain, "AML"))

@@ -1,11 +1,13 @@
 """Simulations, sweeps and searches on a real local Ray."""
 
 import os
+import re
+from pathlib import Path
 from dataclasses import replace
 
 import pytest
 import yaml
-from helpers import IN_PROCESS, QUICK, make_cohort, quick, replayed
+from helpers import IN_PROCESS, QUICK, hemostream, make_cohort, quick, replayed
 
 from hemostream.api import (
     HemostreamError,
@@ -80,3 +82,19 @@ def test_a_search_scores_validation_patients_and_can_be_extended(cohort, tmp_pat
     assert best.score_on == "test"
     again = replayed(cohort, replace(best, score_on="validation")).summary()
     assert again["balanced_accuracy"] == max(row["balanced_accuracy"] for row in search.trials)
+
+
+@pytest.mark.parametrize(
+    "command", [["simulate"], ["sweep"], ["tune", "budget", "--trials", "1"]], ids=lambda words: words[0]
+)
+def test_the_manuals_own_method_is_sent_to_a_clusters_workers(cohort, tmp_path, command):
+    import ray
+
+    manual = (Path(__file__).parent.parent / "docs" / "own-method.md").read_text()
+    (tmp_path / "recent.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
+    options = ["--method", "recent:Recent", "--options", "cells_kept=4", "--cells-per-bag", "4", "--threads", "1"]
+    address = ray.get_runtime_context().gcs_address
+    done = hemostream(*command, cohort.folder, "--out", "out", *options, "--address", address, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "failed" not in done.stdout
+    assert "recent:Recent" in (tmp_path / "out" / "report.html").read_text()

@@ -16,7 +16,9 @@ def runs(cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     samples = [replace(sample, label=NASTY.get(sample.label, sample.label)) for sample in cohort.samples]
     named = make_cohort(folder / "cohort", samples, lambda sample: cohort.cells(sample.sample_id))
-    settings = [quick(method=method, seed=seed, epochs=6) for method in ("sketch", "finetune", "joint") for seed in (0, 1)]
+    settings = [
+        quick(method=method, seed=seed, epochs=6) for method in ("sketch", "finetune", "joint") for seed in (0, 1)
+    ]
     settings.append(quick(method="sketch", arrivals="weekly", budget=900, epochs=6))
     return [api.simulate(named.folder, folder / str(at), one, IN_PROCESS) for at, one in enumerate(settings)]
 
@@ -32,7 +34,10 @@ def table(report, name):
 
 def test_seeds_are_pooled_and_arms_are_named_by_what_differs(runs):
     assert [(arm.name, len(arm.runs)) for arm in arms_of(runs[:6])] == [("sketch", 2), ("finetune", 2), ("joint", 2)]
-    assert [arm.name for arm in arms_of([runs[0], runs[6]])] == ["sketch arrivals=tasks K=400", "sketch arrivals=weekly K=900"]
+    assert [arm.name for arm in arms_of([runs[0], runs[6]])] == [
+        "sketch arrivals=tasks K=400",
+        "sketch arrivals=weekly K=900",
+    ]
 
 
 def test_the_answer_and_the_tables_give_the_runs_figures(runs, report):
@@ -78,7 +83,15 @@ def test_the_page_in_chromium(runs, page, tmp_path):
     shutil.copy(api.report([run.folder for run in runs], tmp_path / "made"), alone)
     page.goto(alone.as_uri())
     assert page.locator("#answer").bounding_box()["y"] < 200
-    for name in ("accuracy-over-tasks", "accuracy-over-time", "accuracy-against-memory", "calibration", "kept-cells", "drift", "1-steps"):
+    for name in (
+        "accuracy-over-tasks",
+        "accuracy-over-time",
+        "accuracy-against-memory",
+        "calibration",
+        "kept-cells",
+        "drift",
+        "1-steps",
+    ):
         assert page.locator(f"[id='{name}'] > svg").bounding_box()["width"] > 150
     assert all(label in page.locator("[id='1-confusion']").text_content() for label in NASTY.values())
     with page.expect_download() as download:
@@ -90,8 +103,12 @@ def test_the_page_in_chromium(runs, page, tmp_path):
 
 @pytest.mark.system
 def test_a_misdiagnosed_samples_cells_are_shown(page, tmp_path):
-    table = write_csv(tmp_path / "t.csv", [("id", "label", "split"), ("a", "X", "train"), ("b", "Y", "train"), ("c", "Z", "test")])
-    settings = api.IngestSettings(encoder="test_resnet", weights=write_weights(tmp_path / "w.safetensors"), image_size=32)
+    table = write_csv(
+        tmp_path / "t.csv", [("id", "label", "split"), ("a", "X", "train"), ("b", "Y", "train"), ("c", "Z", "test")]
+    )
+    settings = api.IngestSettings(
+        encoder="test_resnet", weights=write_weights(tmp_path / "w.safetensors"), image_size=32
+    )
     api.ingest(write_images(tmp_path / "images", "abc"), table, tmp_path / "cohort", settings)
     api.simulate(tmp_path / "cohort", tmp_path / "run", quick(), IN_PROCESS)
     page.goto((tmp_path / "run" / "report.html").as_uri())

@@ -46,14 +46,23 @@ def model(lab, tmp_path):
 
 @pytest.mark.parametrize("method", ["sketch", "comil"])
 def test_daily_appends_and_updates_give_the_simulated_model_without_old_cells(cohort, tmp_path, method):
-    simulated = api.simulate(cohort.folder, tmp_path / "run", quick(method=method, arrivals="daily", holdout=0), IN_PROCESS)
+    simulated = api.simulate(
+        cohort.folder, tmp_path / "run", quick(method=method, arrivals="daily", holdout=0), IN_PROCESS
+    )
     (tmp_path / "features").mkdir()
     for day in sorted({sample.diagnosed for sample in cohort.samples}):
         rows = [("id", "label", "received", "diagnosed")]
         for s in (sample for sample in cohort.samples if sample.received <= day):
             np.save(tmp_path / "features" / f"{s.sample_id}.npy", cohort.cells(s.sample_id))
-            rows.append((s.sample_id, s.label, s.received, s.diagnosed) if s.diagnosed <= day else (s.sample_id, "", s.received))
-        api.ingest(tmp_path / "features", write_csv(tmp_path / "labels.csv", rows), tmp_path / "lab", IngestSettings(append=True))
+            rows.append(
+                (s.sample_id, s.label, s.received, s.diagnosed) if s.diagnosed <= day else (s.sample_id, "", s.received)
+            )
+        api.ingest(
+            tmp_path / "features",
+            write_csv(tmp_path / "labels.csv", rows),
+            tmp_path / "lab",
+            IngestSettings(append=True),
+        )
         api.update(tmp_path / "model", tmp_path / "lab", UpdateSettings(**QUICK, method=method))
         lab = Cohort(tmp_path / "lab", whole=False)
         waiting = {lab.places[sample.sample_id].shard for sample in lab.samples if not sample.label}
@@ -78,11 +87,17 @@ def test_one_late_update_equals_two_and_repeating_changes_nothing(lab, model, tm
 def test_backdated_and_revised_diagnoses_are_learned(cohort, tmp_path):
     first, second, *rest = sorted(cohort.samples, key=lambda sample: sample.diagnosed)
     api.update(tmp_path / "model", part(cohort, tmp_path / "a", [second, *rest]).folder, START)
-    result = api.update(tmp_path / "model", part(cohort, tmp_path / "b", [first, replace(second, label="LYM"), *rest]).folder)
+    result = api.update(
+        tmp_path / "model", part(cohort, tmp_path / "b", [first, replace(second, label="LYM"), *rest]).folder
+    )
     assert (sorted(result.learned), result.revised) == (sorted([first.sample_id, second.sample_id]), [second.sample_id])
     learner = current(tmp_path / "model")
     stored = learner.method.stored
-    labels = [label for at, label in zip(stored.serials(), stored.labels(), strict=True) if learner.learned[at].sample_id == second.sample_id]
+    labels = [
+        label
+        for at, label in zip(stored.serials(), stored.labels(), strict=True)
+        if learner.learned[at].sample_id == second.sample_id
+    ]
     assert labels == [learner.classes.index("LYM")]
     assert len(stored.serials()) == len(cohort.samples)
 
@@ -135,7 +150,9 @@ def test_forget_leaves_no_cell_in_the_cohort_or_in_any_version(cohort, lab, tmp_
     patient = current(model).learned[0].patient_id
     traces = [patient.encode(), *(cell.tobytes() for cell in cohort.cells(patient))]
     assert api.forget(patient, [lab.folder, model]) == {lab.folder: 1, model: 1}
-    assert not any(trace in content for trace in traces for content in (contents(model) | contents(lab.folder)).values())
+    assert not any(
+        trace in content for trace in traces for content in (contents(model) | contents(lab.folder)).values()
+    )
     for version in (1, 2):
         api.restore(model, version)
         assert not any(0 in rows.get("sample", ()) for rows in current(model).method.memory.values())
@@ -172,10 +189,18 @@ def test_predict_gives_the_same_from_files_and_writes_inert_text(lab, model, tmp
 
 
 def test_images_are_diagnosed_only_through_the_models_own_encoder(tmp_path):
-    images, table = write_images(tmp_path / "images", "abcd"), write_csv(tmp_path / "t.csv", [("id", "label"), *zip("abcd", "XYXY", strict=True)])
+    images, table = (
+        write_images(tmp_path / "images", "abcd"),
+        write_csv(tmp_path / "t.csv", [("id", "label"), *zip("abcd", "XYXY", strict=True)]),
+    )
     for seed in (0, 1):
         weights = write_weights(tmp_path / f"{seed}.safetensors", seed=seed)
-        api.ingest(images, table, tmp_path / f"cohort{seed}", IngestSettings(encoder="test_resnet", weights=weights, image_size=32))
+        api.ingest(
+            images,
+            table,
+            tmp_path / f"cohort{seed}",
+            IngestSettings(encoder="test_resnet", weights=weights, image_size=32),
+        )
     api.update(tmp_path / "model", tmp_path / "cohort0", START)
     rows = api.predict(tmp_path / "model", images).rows
     assert rows == api.predict(tmp_path / "model", tmp_path / "cohort0").rows

@@ -1,9 +1,11 @@
-"""A transform code for cells: principal axes, then a few bits on each, with more for the axes that vary more."""
+"""A code for cells that can be cut short: principal axes, then their bits in order of importance.
+
+A byte holds one binary digit of each of eight neighbouring axes. Any first bytes of a code are a coarser code, so a
+memory that fills up drops bytes and never encodes again.
+"""
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,9 +16,12 @@ from ..cluster import hardware
 from .batches import Array, to_device
 from .memory import Rows
 
-_STEP = {1: 1.596, 2: 0.996, 4: 0.335, 8: 0.04}
-"""By bits: the uniform step, in standard deviations, that suits a Gaussian (Max, 1960; wider at 8 bits for outliers)."""
-_ERROR = {0: 1.0, 1: 0.363, 2: 0.119, 4: 0.0115, 8: 0.00013}
+_DIGITS = 6
+_TYPICAL_BYTES = 32
+_FIRST_STEP = np.array([0.9, 0.9, 1.0, 1.17, 1.34, 1.5, 1.67], np.float32)
+"""By an axis's digits in a typical code: its first digit's value in standard deviations, as suits a Gaussian."""
+_ERROR = np.array([1, 0.37, 0.12, 0.04, 0.012, 0.004, 0.001], np.float32)
+"""By an axis's digits: the share of its variance that is lost."""
 _MEAN_STEP = 1 / 24
 _FIT_CELLS = 20_000
 _FIT_VALUES = 2**25
@@ -34,15 +39,18 @@ class Codec:
         self.basis = to_device(axes["direction"]) * to_device(axes["scale"])[:, None]
         self.deviation = to_device(axes["deviation"])
         self.width = len(self.basis)
-        bits = axes["bits"]
-        self._groups = [(b, int((bits > b).sum()), int((bits >= b).sum())) for b in (8, 4, 2, 1) if (bits == b).any()]
+        variances = np.pad(axes["deviation"] ** 2, (0, -self.width % 8)).reshape(-1, 8).sum(1)
+        gains = -np.diff(_ERROR)[:, None] * variances
+        self._digit, self._group = np.unravel_index(np.argsort(-gains, axis=None, kind="stable"), gains.shape)
+        self._first_step = _FIRST_STEP[self._digits(_TYPICAL_BYTES)]
 
-    @staticmethod
-    def nbytes(features: int, width: int) -> int:
-        return 2 * features + width * (features + 9)
+    @property
+    def longest(self) -> int:
+        """The bytes of the finest code."""
+        return len(self._group)
 
     @classmethod
-    def fit(cls, bags: Sequence[Array], labels: Array, width: int, cell_bytes: int, rng: np.random.Generator) -> Self:
+    def fit(cls, bags: Sequence[Array], labels: Array, width: int, rng: np.random.Generator) -> Self:
         """From cells drawn equally from each class."""
         count = min(_FIT_CELLS, _FIT_VALUES // bags[0][0].size)
         quotas = rng.multinomial(count, (share := 1 / np.bincount(labels)[labels]) / share.sum())
@@ -63,7 +71,6 @@ class Codec:
             direction=(basis / scale[:, None]).round().to(torch.int8).contiguous().numpy(),
             scale=scale.numpy(),
             deviation=deviation,
-            bits=_allot(deviation**2, cell_bytes),
         )
         return cls(Rows(value=centre.numpy()), axes)
 
@@ -73,45 +80,46 @@ class Codec:
         inputs = (torch.tensor(part, device=hardware.device()).flatten(1).float().sub_(self.centre) for part in parts)
         return torch.cat([part @ self.basis.T for part in inputs])
 
-    def encode(self, bag: Array) -> tuple[Array, Array]:
-        """The bag's mean (width,) as int8, and its cells (cells, bytes)."""
+    def encode(self, bag: Array, size: int) -> tuple[Array, Array]:
+        """The bag's mean (width,) as int8, and its cells (cells, size) as bytes."""
         coordinates = self.project(bag) / self.deviation
         mean = (coordinates.mean(0) / _MEAN_STEP).round().clamp(-127, 127)
-        offsets = coordinates - mean * _MEAN_STEP
-        packed = []
-        for bits, start, stop in self._groups:
-            levels = (offsets[:, start:stop] / _STEP[bits] + 2**bits / 2).floor().clamp(0, 2**bits - 1)
-            levels = torch.nn.functional.pad(levels, (0, (start - stop) % (8 // bits)))
-            packed.append((levels.unflatten(1, (-1, 8 // bits)) * 2 ** torch.arange(0, 8, bits).to(levels)).sum(2))
-        return mean.to(torch.int8).cpu().numpy(), torch.cat(packed, 1).to(torch.uint8).cpu().numpy()
+        offsets = torch.nn.functional.pad(coordinates - mean * _MEAN_STEP, (0, -self.width % 8)).unflatten(1, (-1, 8))
+        unit = (offsets / to_device(4 * self._first_step)[:, None] + 0.5).mul_(2**_DIGITS).clamp_(0, 2**_DIGITS - 1)
+        levels = unit.to(torch.uint8).cpu().numpy().take(self._group[:size], axis=1)
+        digits = levels & (1 << (_DIGITS - 1 - self._digit[:size, None])).astype(np.uint8)
+        return mean.to(torch.int8).cpu().numpy(), np.packbits(digits, axis=None).reshape(len(bag), -1)
 
     def means(self, coded: Array) -> Tensor:
         """(bags, width) int8 -> (bags, width)"""
         return to_device(coded) * (_MEAN_STEP * self.deviation)
 
-    def decode(self, codes: Tensor, means: Tensor) -> Tensor:
-        """codes (bags, cells, bytes) and means (bags, width) -> (bags, cells, width)"""
-        offsets = codes.new_zeros((*codes.shape[:2], self.width), dtype=torch.float32)
-        for bits, start, stop in self._groups:
-            used = math.ceil((stop - start) * bits / 8)
-            values = torch.nn.functional.embedding(codes[..., :used].int(), _byte_values(bits))
-            offsets[..., start:stop] = values.flatten(2)[..., : stop - start]
-            codes = codes[..., used:]
-        return torch.addcmul(means[:, None], offsets, self.deviation)
+    def decoder(self, size: int) -> "Decoder":
+        values = np.zeros((len(self._first_step), size), np.float32)
+        groups = self._group[:size]
+        values[groups, np.arange(size)] = self._first_step[groups] / 2.0 ** self._digit[:size]
+        lost = to_device(_ERROR[self._digits(size)].repeat(8)[: self.width]).sqrt()
+        return Decoder(to_device(values), self.deviation, lost * self.deviation)
+
+    def _digits(self, size: int) -> Array:
+        """(groups of eight axes,): how many digits each has in a code of `size` bytes."""
+        return np.bincount(self._group[:size], minlength=math.ceil(self.width / 8))
 
 
-@cache
-def _byte_values(bits: int) -> Tensor:
-    """(256, 8 / bits): the offsets that each byte stands for."""
-    levels = (np.arange(256)[:, None] >> np.arange(0, 8, bits)) % 2**bits
-    return to_device(((levels + 0.5 - 2**bits / 2) * _STEP[bits]).astype(np.float32))
+class Decoder:
+    """For codes of one size. `error` (width,) is the standard deviation of what they have lost."""
 
+    def __init__(self, values: Tensor, deviation: Tensor, error: Tensor) -> None:
+        self._values, self._deviation, self.error = values, deviation, error
+        self._signs = to_device(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)).float() * 2 - 1
 
-def _allot(variances: Array, cell_bytes: int) -> Array:
-    """Bits for axes of falling variance: each further bit goes where it removes the most squared error."""
-    steps = list(pairwise(_ERROR))
-    gains = np.array([variances * (_ERROR[low] - _ERROR[high]) / (high - low) for low, high in steps]).ravel()
-    costs = np.repeat([high - low for low, high in steps], len(variances))
-    order = np.argsort(-gains, kind="stable")
-    taken = order[costs[order].cumsum() <= 8 * cell_bytes]
-    return np.bincount(taken % len(variances), costs[taken], len(variances)).astype(np.int8)
+    def __call__(self, codes: Tensor, means: Tensor) -> Tensor:
+        """codes (bags, cells, size) and means (bags, width) -> (bags, cells, width)"""
+        signs = self._signs.index_select(0, codes.flatten(0, 1).T.flatten().int()).view(codes.shape[2], -1)
+        offsets = (self._values @ signs).view(len(self._values), -1, 8).transpose(0, 1).reshape(*codes.shape[:2], -1)
+        return torch.addcmul(means[:, None], offsets[..., : means.shape[1]], self._deviation)
+
+    def mean(self, codes: Array) -> Tensor:
+        """codes (cells, size) -> (width,): the mean of their offsets."""
+        signs = to_device(np.unpackbits(codes, axis=1).mean(0, dtype=np.float32) * 2 - 1).view(-1, 8)
+        return (self._values @ signs).flatten()[: len(self._deviation)] * self._deviation

@@ -36,14 +36,12 @@ class Pooling(nn.Module):
 
     centre: Tensor
     spread: Tensor
-    gain: Tensor
 
     def __init__(self, cell_shape: tuple[int, ...]) -> None:
         super().__init__()
         channels, *area = cell_shape
         self.register_buffer("centre", torch.zeros(channels, *[1] * len(area)))
         self.register_buffer("spread", torch.ones(()))
-        self.register_buffer("gain", torch.ones_like(self.centre))
         self.layers = nn.Sequential()
         if not area:
             self.width, attention_width = 128, 32
@@ -61,6 +59,10 @@ class Pooling(nn.Module):
             nn.Linear(self.width, attention_width), nn.Tanh(), nn.Linear(attention_width, 1, bias=False)
         )
 
+    @property
+    def gain(self) -> Tensor:
+        return 0.5 / self.spread
+
     def standardise(self, cells: Tensor) -> None:
         """Fix the input's centre and overall scale from `cells` (cells, *cell_shape).
 
@@ -70,7 +72,6 @@ class Pooling(nn.Module):
         spread = (cells - self.centre).square().mean().sqrt()
         size = cells.square().mean().sqrt()
         self.spread.fill_(float(spread if spread > 1e-3 * size else size or 1))
-        self.gain.fill_(0.5 / self.spread)
 
     def forward(self, cells: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """cells (bags, cells, *cell_shape) of any type, mask (bags, cells) -> pooled, attention, embeddings."""

@@ -1,6 +1,6 @@
 """The base of methods that train an attention network on each arrival and on what they remember."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -73,19 +73,18 @@ class NetworkMethod(Method):
         return self.stored.bags(), self.stored.labels()
 
     def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
-        recipe = self.setup.recipe
-        steps = schedule(labels, len(arrival.bags), arrival.new_classes, recipe, arrival.rng)
+        """The arrival's bags come first in `bags`."""
+        self.train_on(lambda index: draw(bags, index, self.setup.recipe, arrival.rng), labels, arrival)
+
+    def train_on(self, gather: Callable[[Array], Batch], labels: Array, arrival: Arrival) -> None:
+        recipe, fresh = self.setup.recipe, len(arrival.bags)
         shift = recipe.stain_shift * float(self.trainer.network.pooling.spread)
-        batches = (shifted(self.draw(bags, index, arrival.rng), shift, arrival.rng) for index in steps)
+        steps = schedule(labels, fresh, arrival.new_classes, recipe, arrival.rng)
 
         def loss(batch: Batch) -> Tensor:
-            batch = replace(batch, fresh=len(arrival.bags))
             return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
 
-        self.trainer.fit(batches, loss)
-
-    def draw(self, bags: Sequence[Array], index: Array, rng: np.random.Generator) -> Batch:
-        return draw(bags, index, self.setup.recipe, rng)
+        self.trainer.fit((replace(shifted(gather(index), shift, arrival.rng), fresh=fresh) for index in steps), loss)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         return cross_entropy(output.logits, labels)

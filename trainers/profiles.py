@@ -1,11 +1,23 @@
 """A Gaussian model of the samples' mean cells: a centre for each class, and one covariance."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 FAMILIAR_SHARE = 0.98
 """The share of samples like the learned ones that have a novelty below 1."""
 FEWEST_SAMPLES = 30
+FAR = 4
+"""Times the median squared distance of a sample from its class's centre."""
+
+
+class Place(NamedTuple):
+    distances: Tensor
+    """(classes,): squared Mahalanobis distances. A class with no sample left is as far as the farthest."""
+    novelty: float | None
+    displaced: bool
+    """Novel, or plainly far. The covariance takes in a change of scanner within days, well before the network does."""
 
 
 class Profiles:
@@ -20,6 +32,7 @@ class Profiles:
         self.whiten = torch.linalg.inv(torch.linalg.cholesky(scatter)).T * max(1, len(means)) ** 0.5
         self.limit = None
         if len(means) >= FEWEST_SAMPLES:
+            self.far = FAR * float(residuals.square().sum(1).median())
             # Each sample's distance had it been left out (Sherman-Morrison), since its own is too small.
             size = self.counts[labels]
             growth = (size / (size - 1))[size > 1]
@@ -27,10 +40,11 @@ class Profiles:
             left_out = growth**2 * own / (1 - growth * own / len(means)).clamp(min=1e-3)
             self.limit = float(left_out.quantile(FAMILIAR_SHARE)) if len(left_out) else None
 
-    def distances(self, means: Tensor) -> Tensor:
-        """(samples, classes): squared Mahalanobis distances. A class with no sample left is as far as the farthest."""
-        distances = ((means[:, None] - self.centres) @ self.whiten).square().sum(2)
-        return torch.where(self.counts > 0, distances, distances.amax(1, keepdim=True))
-
-    def novelty(self, distances: Tensor) -> Tensor | None:
-        return distances.amin(1) / self.limit if self.limit else None
+    def place(self, mean: Tensor) -> Place:
+        gaps = mean - self.centres
+        distances = (gaps @ self.whiten).square().sum(1)
+        distances = torch.where(self.counts > 0, distances, distances.max())
+        if not self.limit:
+            return Place(distances, None, False)
+        novelty = float(distances.min()) / self.limit
+        return Place(distances, novelty, novelty > 1 or float(gaps.square().sum(1).min()) > self.far)

@@ -23,7 +23,7 @@ class Recipe:
 RECIPES = {
     # AdamW on class-balanced draws, for a number of steps that follows the arrival's size. Predicts with the
     # weights' running average, which needs no schedule and so suits a stream without an end.
-    "fast": Recipe("fast", epochs=20, batch_size=24, learning_rate=2e-3, cells_per_bag=64, stain_shift=0.3),
+    "fast": Recipe("fast", epochs=20, batch_size=24, learning_rate=5e-3, cells_per_bag=64, stain_shift=0.3),
     # Nesterov SGD over every bag of the arrival and the memory, as in CoMIL's paper and code.
     "paper": Recipe("paper", epochs=20, batch_size=1, learning_rate=5e-4, cells_per_bag=None, stain_shift=0.0),
 }

@@ -1,6 +1,9 @@
 """Finding a method by its name or its import path."""
 
 import importlib
+import sys
+from collections.abc import Iterable
+from pathlib import Path
 
 from ..cluster.errors import HemostreamError
 from .catalogue import METHODS
@@ -19,3 +22,10 @@ def find_method(name: str) -> type[Method]:
     if not (isinstance(method, type) and issubclass(method, Method)):
         raise HemostreamError(f"{name} is not a subclass of hemostream.trainers.method.Method.")
     return method
+
+
+def own_code(names: Iterable[str]) -> list[Path]:
+    """The top-level file or package of each method that is the user's own."""
+    modules = {find_method(name).__module__.partition(".")[0] for name in names} - {"hemostream"}
+    found = [sys.modules[name] for name in sorted(modules)]
+    return [Path(next(iter(getattr(module, "__path__", [module.__file__])))) for module in found]

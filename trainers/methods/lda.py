@@ -1,4 +1,4 @@
-"""Streaming LDA (Hayes and Kanan, 2020) on each bag's mean cell: class means and one covariance, and no stored cells."""
+"""Streaming LDA (Hayes and Kanan, 2020) on each bag's mean cell: class means, a covariance, and no stored cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

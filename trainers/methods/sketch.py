@@ -2,138 +2,165 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ...cluster.errors import DoesNotFitError
+from ...cluster import hardware
 from ...cluster.fields import Strict, setting
 from ...data.samples import Cells
-from ..batches import Array, Batch, to_device
+from .. import calibration
+from ..batches import Array, to_device
 from ..codec import Codec
-from ..memory import Rows, fair_shares
+from ..memory import Rows
 from ..method import Arrival, Prediction, Setup
-from ..network import AttentionMIL
+from ..network import AttentionMIL, Output
 from ..network_method import NetworkMethod
 from ..profiles import Profiles
+from ..sketches import AMPLE_CELLS, BLOCK, Rehearsal, Sketches, code_size
 
-BLOCK = 16
-WARM_UP_SAMPLES = 64
+SETTLING_SAMPLES = 64
+"""Until this many samples, or until they no longer fit, raw cells are kept so that the axes can be fitted again."""
+SETTLING_CELLS = 256
+SHARPEST, SHARPENING_CELLS = 2.3, 55_000
+"""Whole bags are far clearer than the small, shifted draws that the network trains on, so its logits are too timid.
+They are multiplied by up to SHARPEST, the less the fewer cells are stored, since few are learned by heart."""
 
 
 class Sketch(NetworkMethod):
-    distils = True
-
     @dataclass(frozen=True)
     class Options(Strict):
-        axes: int = setting(160, "principal axes kept", ge=1)
-        cell_bytes: int = setting(32, "bytes of a stored cell", ge=1)
-        fewest_cells: int = setting(64, "", ge=1)
-        distillation: float = 0.0
-        ridge: float = 0.3
-        mix: float = 0.0
-        noise: float = 0.0
-        fill: float = 0.0
-        fix: float = 0.0
-        power: float = 0.0
-        level: float = 0.9
-        means_share: float = 0.25
+        axes: int = setting(256, "principal axes that cells are projected on", ge=1)
+        cell_bytes: int | None = setting(
+            None, "most bytes of a stored cell (default: from the room for each sample)", ge=1
+        )
+        mixing: float = setting(1.0, "how much patients of a class are blended once their cells are few", ge=0)
+        noise: float = setting(1.0, "how much of what the code lost is put back as noise", ge=0)
+        profile_cells: int = setting(14_000, "stored cells at which class profiles count as much as the network", ge=0)
+        recentring: bool = setting(True, "judge bags that lie far from all others by their shape alone")
+        ridge: float = setting(0.3, "ridge of the class profiles' covariance", gt=0)
 
     def __init__(self, setup: Setup) -> None:
         features = math.prod(setup.cell_shape)
-        axes = self.Options(**setup.options).axes
-        self.width = max(1, min(axes, features, setup.budget_bytes // 4 // (features + 9)))
+        self.width = max(
+            1, min(self.Options(**setup.options).axes, features, setup.budget_bytes // 6 // (features + 8))
+        )
         super().__init__(setup)
+        self.memory |= {"samples": Rows(), "calibration": calibration.no_evidence()}
 
     def build(self) -> AttentionMIL:
         return AttentionMIL((self.width,))
 
     def standardise(self, arrival: Arrival) -> None:
-        """The codec has done that."""
+        """The codec's coordinates already are."""
 
     @property
     def codec(self) -> Codec:
         return Codec(self.memory["centre"], self.memory["axes"])
 
     def learn(self, arrival: Arrival) -> None:
+        self._calibrate(arrival)
         self.prepare(arrival)
-        if "axes" not in self.memory or "raw" in self.memory:
-            self._refit(arrival)
+        settling = "axes" not in self.memory or "raw" in self.memory
+        raw = self.memory.pop("raw", Rows())
+        if settling:
+            self._fit_axes([*raw.bags(), *arrival.bags], np.concatenate([raw.labels(), arrival.labels]), arrival.rng)
         codec = self.codec
-        means, codes = self._encode(codec, arrival.bags, arrival.serials, arrival.labels)
-        known = self.memory.get("means", Rows()).plus(means)
-        serials = np.concatenate([arrival.serials, self.stored.serials()])
-        rows = np.searchsorted(known["sample"], serials)
-        offsets = codec.means(known["mean"][rows])
-        bags = [*codes, *(blocks.reshape(-1, blocks.shape[2]) for blocks in self.stored.bags())]
-        labels = known["label"][rows].astype(np.int64)
-        o, rng = self.options, arrival.rng
-        self._decode = lambda batch: replace(batch, cells=codec.decode(batch.cells, offsets[batch.index]))
-        self._labels = labels
-        if o.fix:
-            for at in range(len(codes), len(bags)):
-                offsets[at] -= o.fix * codec.decode(to_device(bags[at])[None], 0 * offsets[:1]).mean(1)[0]
-        from ..codec import _ERROR
-        self._pool = torch.randn(8192, self.width) * codec.deviation * torch.tensor([_ERROR[b] for b in self.memory["axes"]["bits"]]).sqrt() * o.fill
-        self.train(bags, labels, arrival)
-        self._store(known, codes, arrival)
+        room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes", "calibration"))
+        size = self._code_size(room, len(arrival.bags), codec, settling)
+        if raw.count:
+            old = Sketches.encode(codec, raw.bags(), raw.serials(), raw.labels(), size)
+        else:
+            old = Sketches(Rows(), []) if settling else Sketches.unpack(self.memory["samples"], self.stored, size)
+        new = Sketches.encode(codec, arrival.bags, arrival.serials, arrival.labels, size)
 
-    def draw(self, bags, index, rng):
-        batch = self._decode(super().draw(bags, index, rng))
-        if self.options.mix:
-            other = np.array([rng.choice(np.flatnonzero(self._labels == self._labels[i])) for i in index])
-            second = self._decode(super().draw(bags, other, rng))
-            m = torch.from_numpy(rng.random(batch.cells.shape[:2]) < self.options.mix * rng.random((len(index), 1)))
-            batch = replace(batch, cells=torch.where(m[..., None], second.cells, batch.cells))
-        if self.options.fill:
-            n = batch.cells.shape[0] * batch.cells.shape[1]; a = rng.integers(8192 - n)
-            batch.cells.add_(self._pool[a : a + n].view_as(batch.cells))
-        if self.options.noise:
-            batch.cells.add_(torch.randn(batch.cells.shape), alpha=self.options.noise)
-        return batch
+        recipe, options = self.setup.recipe, self.options
+        shortage = min(1, max(0, AMPLE_CELLS / np.median([len(codes) for codes in old.codes or new.codes]) - 1))
+        rehearsal = Rehearsal(
+            new.plus(old) if old.codes else new, codec, recipe, options.mixing * shortage, options.noise, arrival.rng
+        )
+        self.train_on(rehearsal, rehearsal.labels, arrival)
 
-    def loss(self, batch, output, labels):
-        loss = super().loss(batch, output, labels)
-        return loss + self.options.distillation * self.distillation(batch, output) if self.options.distillation else loss
+        fresh = len(arrival.bags) + len(raw.starts())
+        self.memory["samples"], self.stored = old.plus(new).pack(room, fresh, arrival.rng)
+        if settling and arrival.serials[-1] + 1 < SETTLING_SAMPLES:
+            self._keep_raw(raw, arrival, room - self.memory["samples"].nbytes - self.stored.nbytes)
 
-    def _encode(self, codec, bags, serials, labels):
-        means, codes = zip(*map(codec.encode, bags), strict=True)
-        return Rows(sample=serials, label=labels.astype(np.int16), mean=np.stack(means)), list(codes)
-
-    def _refit(self, arrival: Arrival) -> None:
-        bags, labels = arrival.bags, arrival.labels
-        new = Codec.fit(bags, labels, self.width, self.options.cell_bytes, arrival.rng)
+    def _fit_axes(self, bags: Sequence[Array], labels: Array, rng: np.random.Generator) -> None:
+        """The first layer turns with the axes, so that the network keeps what it has learned."""
+        new = Codec.fit(bags, labels, self.width, rng)
+        if "axes" in self.memory:
+            old = self.codec
+            turn = old.basis @ (new.basis / new.basis.square().sum(1, keepdim=True)).T
+            for network in {self.trainer.network, self.trainer.model}:
+                weight, bias = (tensor.detach() for tensor in network.pooling.layers[0].parameters())
+                bias += weight @ old.basis @ (new.centre - old.centre) * network.pooling.gain
+                weight.copy_(weight @ turn)
         self.memory |= new.tables
-        gain = new.deviation ** -self.options.power
-        gain *= self.options.level / (gain * new.deviation).square().mean().sqrt()
-        for network in (self.trainer.network, self.trainer.model):
-            network.pooling.gain.copy_(gain)
 
-    def _store(self, means: Rows, codes: Sequence[Array], arrival: Arrival) -> None:
-        room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes"))
-        capacity = int(self.options.means_share * room) // (means.nbytes // means.count)
-        shares = fair_shares(np.bincount(means["label"]), capacity)
-        means = means.take(np.sort(np.concatenate([np.flatnonzero(means["label"] == c)[::-1][:n] for c, n in enumerate(shares)])))
-        self.memory["means"] = means
-        new = [np.resize(arrival.rng.permutation(bag), (max(1, round(len(bag) / BLOCK)), BLOCK, bag.shape[1])) for bag in codes]
-        bags = [*self.stored.bags(), *new]
-        labels = np.concatenate([self.stored.labels(), arrival.labels])
-        serials = np.concatenate([self.stored.serials(), arrival.serials])
-        sizes = np.array([len(bag) for bag in bags]) * np.isin(serials, means["sample"])
-        capacity = (room - means.nbytes) // (new[0][0].nbytes + 6)
-        kept = np.zeros_like(sizes)
-        for label, share in enumerate(fair_shares(np.bincount(labels, sizes).astype(int), capacity)):
-            members = np.flatnonzero(labels == label)[::-1]
-            members = members[np.minimum(sizes[members], self.options.fewest_cells // BLOCK).cumsum() <= share]
-            kept[members] = fair_shares(sizes[members], share)
-        self.stored = Rows.of_bags([bag[:n] for bag, n in zip(bags, kept, strict=True)], serials, labels)
+    def _code_size(self, room: int, fresh: int, codec: Codec, settling: bool) -> int:
+        """Stored codes can be cut, but not made longer."""
+        size = min(
+            self.options.cell_bytes or code_size(room, self.memory["samples"].count + fresh, codec), codec.longest
+        )
+        return int(size if settling else min(size, self.stored["cells"].shape[2]))
 
-    def parts(self, bags):
-        codec, known = self.codec, self.memory["means"]
-        profiles = Profiles(codec.means(known["mean"]), to_device(known["label"]).long(), self.trainer.model.classes, self.options.ridge)
-        logits, means = [], []
-        for bag in bags:
-            cells = codec.project(bag)
-            logits.append(self.trainer.model(cells[None]).logits[0]); means.append(cells.mean(0))
-        return torch.stack(logits), profiles.distances(torch.stack(means))
+    def _keep_raw(self, raw: Rows, arrival: Arrival, room: int) -> None:
+        bags = [bag[arrival.rng.permutation(len(bag))[:SETTLING_CELLS]] for bag in arrival.bags]
+        raw = raw.plus(Rows.of_bags(bags, arrival.serials, arrival.labels))
+        if raw.nbytes <= room:
+            self.memory["raw"] = raw
+
+    def _calibrate(self, arrival: Arrival) -> None:
+        """An arrival is a fair test of the model just before it is learned."""
+        known = np.flatnonzero(arrival.labels < self.trainer.model.classes)
+        if len(known):
+            logits = self._diagnose([arrival.bags[at] for at in known])[0]
+            self.memory["calibration"] = calibration.with_evidence(
+                self.memory["calibration"], logits, arrival.labels[known]
+            )
+
+    def _diagnose(self, bags: Sequence[Cells]) -> tuple[Tensor, list[Array], Array | None]:
+        """Logits, attention and novelty. The profiles' closed form counts for more while few cells are stored."""
+        codec, samples, stored = self.codec, self.memory["samples"], max(1, BLOCK * self.stored.count)
+        labels = to_device(samples["label"]).long()
+        profiles = Profiles(codec.means(samples["mean"]), labels, self.trainer.model.classes, self.options.ridge)
+        weight = min(1, self.options.profile_cells / stored) ** 2
+        sharpness = min(SHARPEST, max(1, stored / SHARPENING_CELLS))
+        logits, attention, novelty = [], [], []
+        for cells in map(codec.project, bags):
+            place = profiles.place(mean := cells.mean(0))
+            if place.displaced and self.options.recentring:
+                output = self._recentred(cells - mean, profiles.centres, sharpness)
+                logits.append(output.logits[0])
+            else:
+                output = self._forward(cells)
+                logits.append(output.logits[0] - weight * place.distances / 2)
+            attention.append(output.attention[0].cpu().numpy())
+            novelty.append(place.novelty)
+        return sharpness * torch.stack(logits).cpu(), attention, None if None in novelty else np.array(novelty)
+
+    def _recentred(self, offsets: Tensor, centres: Tensor, sharpness: float) -> Output:
+        """A new scanner moves a whole bag, and labels that would teach that come days later. So a displaced bag is
+        judged by its shape alone, placed where the diagnoses that it seems to have would put it."""
+        output = self._forward(offsets + centres.mean(0))
+        for _ in range(2):
+            output = self._forward(offsets + (sharpness * output.logits).softmax(1) @ centres)
+        return output
+
+    def _forward(self, cells: Tensor) -> Output:
+        with torch.no_grad(), hardware.autocast(self.setup.dtype):
+            output: Output = self.trainer.model(cells[None])
+        return output
+
+    def predict(self, bags: Sequence[Cells]) -> Prediction:
+        logits, attention, novelty = self._diagnose(bags)
+        probabilities = (logits * calibration.factor(self.memory["calibration"])).softmax(1).numpy()
+        return Prediction(probabilities, attention, novelty)
+
+    def kept(self, serial: int, bag: Cells) -> Array:
+        rows = self.stored["cells"][self.stored["sample"] == serial]
+        stored = {code.tobytes() for code in rows.reshape(-1, rows.shape[2])}
+        return np.array([code.tobytes() in stored for code in self.codec.encode(bag, rows.shape[2])[1]])

@@ -1,0 +1,5 @@
+# The CoMIL paper's Table 2, with its strongest rivals and sketch beside it.
+methods: [finetune, ewc, icarl, bic, der, attention-icarl, comil, random, derpp, pseudo-bag, lda, sketch, joint]
+arrivals: tasks
+budget: 5000
+seeds: 3

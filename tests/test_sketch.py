@@ -1,0 +1,151 @@
+import datetime as dt
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_cohort, quick, replayed
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hemostream.data.samples import Sample
+from hemostream.sim.drift import alarms
+from hemostream.sim.model import Model
+from hemostream.trainers import calibration
+from hemostream.trainers.codec import Codec
+from hemostream.trainers.memory import Rows
+from hemostream.trainers.profiles import Profiles
+from hemostream.trainers.sketches import Sketches
+
+
+def decoded(codec, mean, codes):
+    means = codec.means(mean[None])
+    return codec.decoder(codes.shape[1])(torch.from_numpy(codes)[None].to(means.device), means)[0]
+
+
+def test_a_code_cut_short_is_the_shorter_code_and_loses_what_it_says():
+    rng = np.random.default_rng(0)
+    bag = (5 + rng.standard_normal((4000, 60)) * np.geomspace(3, 0.3, 60)).astype(np.float16)
+    codec = Codec.fit([bag], np.array([0]), 44, rng)
+    mean, finest = codec.encode(bag, codec.longest)
+    errors = []
+    for size in (2, 8, 16):
+        np.testing.assert_array_equal(codec.encode(bag, size)[1], finest[:, :size])
+        cells = decoded(codec, mean, finest[:, :size])
+        errors.append(float((cells - codec.project(bag)).square().mean()))
+        assert 0.5 < errors[-1] / float(codec.decoder(size).error.square().mean()) < 3.5
+        torch.testing.assert_close(
+            codec.decoder(size).mean(finest[:, :size]) + codec.means(mean[None])[0], cells.mean(0)
+        )
+    assert all(coarse > 2 * fine for coarse, fine in pairwise(errors))
+
+
+@given(st.lists(st.tuples(st.integers(1, 300), st.integers(0, 2)), max_size=25), st.integers(500, 20_000))
+def test_packing_fits_the_room_and_keeps_every_class(bags, room):
+    sizes, labels = zip(*bags, (1, 0), (40, 1), (300, 2), strict=True)
+    samples = Rows(
+        sample=np.arange(len(sizes), dtype=np.int32),
+        label=np.array(labels, np.int16),
+        mean=np.zeros((len(sizes), 4), np.int8),
+    )
+    codes = [np.full((size, 8), at, np.uint8) for at, size in enumerate(sizes)]
+    kept, blocks = Sketches(samples, codes).pack(room, len(sizes), np.random.default_rng(0))
+    assert kept.nbytes + blocks.nbytes <= room
+    assert set(kept["label"]) == {0, 1, 2}
+    np.testing.assert_array_equal(blocks.serials(), kept["sample"])
+    assert (blocks["cells"] == blocks["sample"][:, None, None]).all()
+
+
+def test_the_network_keeps_its_answers_when_the_axes_are_fitted_again(cohort):
+    model = Model(quick(budget=2000, epochs=5, precision="float32"), cohort.cell_shape, cohort.encoder)
+    model.learn(cohort.samples[:6], cohort, None)
+    method, bags = model.method, [cohort.cells(sample.sample_id) for sample in cohort.samples[6:20]]
+
+    def logits():
+        return method.trainer.model(method.codec.project(bags[0])[None]).logits
+
+    before, axes = logits(), method.memory["axes"]
+    method._fit_axes(bags, np.zeros(len(bags), int), np.random.default_rng(0))
+    assert not np.array_equal(axes["direction"], method.memory["axes"]["direction"])
+    torch.testing.assert_close(logits(), before, atol=0.05, rtol=0.02)
+
+
+@pytest.mark.parametrize("features", [3, 700])
+def test_two_patients_of_one_class_first_and_bags_of_1_to_50000_cells(tmp_path, features):
+    rng = np.random.default_rng(0)
+    sizes = [1, 50_000, *rng.integers(20, 200, 46)]
+    days = [dt.date(2025, 1, 1) + dt.timedelta(at // 2) for at in range(48)]
+    samples = [
+        Sample(str(at), str(at), "AB"[at > 1 and at % 2], "train" if at < 36 else "test", None, day, day)
+        for at, day in enumerate(days)
+    ]
+
+    def cells(sample):
+        bag = rng.standard_normal((sizes[int(sample.sample_id)], features), np.float32)
+        return bag + 3 * (rng.random((len(bag), 1)) < (0.6 if sample.label == "B" else 0.05))
+
+    replay = replayed(make_cohort(tmp_path, samples, cells), quick(arrivals="daily", budget=500, epochs=10))
+    assert replay.summary()["accuracy"] == 1
+
+
+def test_its_network_is_no_larger_than_the_baselines(cohort):
+    sizes = {
+        method: replayed(cohort, quick(method=method, epochs=1)).model.network_bytes for method in ("sketch", "joint")
+    }
+    assert sizes["sketch"] <= sizes["joint"]
+
+
+@pytest.mark.parametrize("truth", [0.4, 1.8])
+def test_calibration_finds_the_factor_that_made_the_labels(truth):
+    rng, evidence = np.random.default_rng(0), calibration.no_evidence()
+    assert calibration.factor(evidence) == pytest.approx(1)
+    for _ in range(20):
+        logits = 2 * rng.standard_normal((100, 4))
+        evidence = calibration.with_evidence(
+            evidence, torch.from_numpy(logits).float(), (truth * logits + rng.gumbel(size=(100, 4))).argmax(1)
+        )
+    assert calibration.factor(evidence) == pytest.approx(truth, rel=0.25)
+
+
+def test_about_2_percent_of_familiar_samples_are_flagged_even_with_few_samples_a_feature():
+    torch.manual_seed(0)
+    shares = []
+    for _ in range(20):
+        profiles = Profiles(torch.randn(200, 100), torch.arange(200) % 2, 2, 0.3)
+        shares.append(np.mean([profiles.place(mean).novelty > 1 for mean in torch.randn(200, 100)]))
+    assert 0.01 < np.mean(shares) < 0.04
+
+
+def test_a_change_of_scanner_raises_an_alarm_within_days(cohort, tmp_path):
+    change = dt.date(2025, 4, 20)
+    samples = [
+        replace(
+            s,
+            label="A",
+            split="train",
+            received=(day := dt.date(2025, 1, 1) + dt.timedelta(at)),
+            diagnosed=day + dt.timedelta(14),
+        )
+        for at, s in enumerate(cohort.samples)
+    ]
+    offset = np.random.default_rng(0).standard_normal(32)
+
+    def days(size):
+        copy = make_cohort(
+            tmp_path / str(size), samples, lambda s: cohort.cells(s.sample_id) + size * offset * (s.received >= change)
+        )
+        return alarms(replayed(copy, quick(arrivals="daily", epochs=1, budget=2000)).predictions)
+
+    assert days(0) == []
+    (alarm,) = days(0.5)
+    assert 0 <= (alarm - change).days <= 9
+
+
+def test_a_far_displaced_bag_is_judged_by_its_shape(cohort):
+    model = replayed(cohort, quick(budget=2000, epochs=10, precision="float32")).model
+    bags = [cohort.cells(sample.sample_id).astype(np.float32) for sample in cohort.samples[:20]]
+    one, other = (model.predict([bag + offset for bag in bags]) for offset in (np.float32(3), np.float32(-3)))
+    assert (one.novelty > 1).all()
+    assert len(set(one.probabilities.argmax(1))) > 1
+    np.testing.assert_allclose(one.probabilities, other.probabilities, atol=1e-3)
