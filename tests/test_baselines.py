@@ -11,8 +11,22 @@ from hemostream.api import DoesNotFitError, SimulationSettings
 from hemostream.data.synthetic import write_synthetic
 from hemostream.trainers.catalogue import METHODS
 
-# Balanced accuracy at the end, and average accuracy. Each is about 0.08 below what the method reaches.
-FLOORS = dict.fromkeys(METHODS, (1, 1))
+# Balanced accuracy at the end, and average accuracy. Each is 0.03 to 0.08 below what the method reaches.
+FLOORS = {
+    "sketch": (0.78, 0.81),
+    "comil": (0.31, 0.44),
+    "random": (0.79, 0.8),
+    "finetune": (0.22, 0.4),
+    "joint": (0.85, 0.84),
+    "ewc": (0.22, 0.4),
+    "icarl": (0.78, 0.79),
+    "attention-icarl": (0.74, 0.69),
+    "bic": (0.81, 0.77),
+    "der": (0.82, 0.78),
+    "derpp": (0.77, 0.8),
+    "pseudo-bag": (0.74, 0.76),
+    "lda": (0.74, 0.77),
+}
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +37,6 @@ def larger(tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_accuracy_floor(larger, method):
     summary = replayed(larger, SimulationSettings(method=method, budget=2500, epochs=10, cells_per_bag=32)).summary()
-    print("FLOOR", method, summary["balanced_accuracy"], summary["average_accuracy"])
     assert summary["balanced_accuracy"] >= FLOORS[method][0]
     assert summary["average_accuracy"] >= FLOORS[method][1]
 

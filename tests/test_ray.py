@@ -2,8 +2,8 @@
 
 import os
 import re
-from pathlib import Path
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml

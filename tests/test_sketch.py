@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hemostream.data.samples import Sample
 from hemostream.sim.drift import alarms
 from hemostream.sim.model import Model
-from hemostream.trainers import calibration
 from hemostream.trainers.codec import Codec
+from hemostream.trainers.diagnosis import Evidence
 from hemostream.trainers.memory import Rows
 from hemostream.trainers.profiles import Profiles
 from hemostream.trainers.sketches import Sketches
@@ -98,14 +98,14 @@ def test_its_network_is_no_larger_than_the_baselines(cohort):
 
 @pytest.mark.parametrize("truth", [0.4, 1.8])
 def test_calibration_finds_the_factor_that_made_the_labels(truth):
-    rng, evidence = np.random.default_rng(0), calibration.no_evidence()
-    assert calibration.factor(evidence) == pytest.approx(1)
+    rng, evidence = np.random.default_rng(0), Evidence()
+    assert evidence.factor == pytest.approx(1)
     for _ in range(20):
         logits = 2 * rng.standard_normal((100, 4))
-        evidence = calibration.with_evidence(
-            evidence, torch.from_numpy(logits).float(), (truth * logits + rng.gumbel(size=(100, 4))).argmax(1)
-        )
-    assert calibration.factor(evidence) == pytest.approx(truth, rel=0.25)
+        labels = (truth * logits + rng.gumbel(size=(100, 4))).argmax(1)
+        evidence = evidence.plus(torch.from_numpy(logits).float(), torch.zeros(100, 4), labels)
+    assert not evidence.shape_suffices
+    assert evidence.factor == pytest.approx(truth, rel=0.25)
 
 
 def test_about_2_percent_of_familiar_samples_are_flagged_even_with_few_samples_a_feature():
@@ -144,6 +144,7 @@ def test_a_change_of_scanner_raises_an_alarm_within_days(cohort, tmp_path):
 
 def test_a_far_displaced_bag_is_judged_by_its_shape(cohort):
     model = replayed(cohort, quick(budget=2000, epochs=10, precision="float32")).model
+    model.method.memory["evidence"]["hits"][:] = 50
     bags = [cohort.cells(sample.sample_id).astype(np.float32) for sample in cohort.samples[:20]]
     one, other = (model.predict([bag + offset for bag in bags]) for offset in (np.float32(3), np.float32(-3)))
     assert (one.novelty > 1).all()

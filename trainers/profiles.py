@@ -8,7 +8,8 @@ from torch import Tensor
 FAMILIAR_SHARE = 0.98
 """The share of samples like the learned ones that have a novelty below 1."""
 FEWEST_SAMPLES = 30
-FAR = 4
+VERY_NOVEL = 3
+FAR = 8
 """Times the median squared distance of a sample from its class's centre."""
 
 
@@ -17,7 +18,7 @@ class Place(NamedTuple):
     """(classes,): squared Mahalanobis distances. A class with no sample left is as far as the farthest."""
     novelty: float | None
     displaced: bool
-    """Novel, or plainly far. The covariance takes in a change of scanner within days, well before the network does."""
+    """Very novel, or plainly far. The covariance takes in a change of scanner within days, well before the network does."""
 
 
 class Profiles:
@@ -47,4 +48,4 @@ class Profiles:
         if not self.limit:
             return Place(distances, None, False)
         novelty = float(distances.min()) / self.limit
-        return Place(distances, novelty, novelty > 1 or float(gaps.square().sum(1).min()) > self.far)
+        return Place(distances, novelty, novelty > VERY_NOVEL or float(gaps.square().sum(1).min()) > self.far)

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...cluster import hardware
 from ...cluster.fields import Strict, setting
 from ...data.samples import Cells
-from .. import calibration
 from ..batches import Array, to_device
 from ..codec import Codec
+from ..diagnosis import Diagnoser, Evidence
 from ..memory import Rows
 from ..method import Arrival, Prediction, Setup
-from ..network import AttentionMIL, Output
+from ..network import AttentionMIL
 from ..network_method import NetworkMethod
 from ..profiles import Profiles
 from ..sketches import AMPLE_CELLS, BLOCK, Rehearsal, Sketches, code_size
@@ -24,9 +22,6 @@ from ..sketches import AMPLE_CELLS, BLOCK, Rehearsal, Sketches, code_size
 SETTLING_SAMPLES = 64
 """Until this many samples, or until they no longer fit, raw cells are kept so that the axes can be fitted again."""
 SETTLING_CELLS = 256
-SHARPEST, SHARPENING_CELLS = 2.3, 55_000
-"""Whole bags are far clearer than the small, shifted draws that the network trains on, so its logits are too timid.
-They are multiplied by up to SHARPEST, the less the fewer cells are stored, since few are learned by heart."""
 
 
 class Sketch(NetworkMethod):
@@ -48,7 +43,7 @@ class Sketch(NetworkMethod):
             1, min(self.Options(**setup.options).axes, features, setup.budget_bytes // 6 // (features + 8))
         )
         super().__init__(setup)
-        self.memory |= {"samples": Rows(), "calibration": calibration.no_evidence()}
+        self.memory |= {"samples": Rows(), "evidence": Evidence().table}
 
     def build(self) -> AttentionMIL:
         return AttentionMIL((self.width,))
@@ -60,15 +55,19 @@ class Sketch(NetworkMethod):
     def codec(self) -> Codec:
         return Codec(self.memory["centre"], self.memory["axes"])
 
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.memory["evidence"])
+
     def learn(self, arrival: Arrival) -> None:
-        self._calibrate(arrival)
+        self._weigh(arrival)
         self.prepare(arrival)
         settling = "axes" not in self.memory or "raw" in self.memory
         raw = self.memory.pop("raw", Rows())
         if settling:
             self._fit_axes([*raw.bags(), *arrival.bags], np.concatenate([raw.labels(), arrival.labels]), arrival.rng)
         codec = self.codec
-        room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes", "calibration"))
+        room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes", "evidence"))
         size = self._code_size(room, len(arrival.bags), codec, settling)
         if raw.count:
             old = Sketches.encode(codec, raw.bags(), raw.serials(), raw.labels(), size)
@@ -113,52 +112,31 @@ class Sketch(NetworkMethod):
         if raw.nbytes <= room:
             self.memory["raw"] = raw
 
-    def _calibrate(self, arrival: Arrival) -> None:
+    def _weigh(self, arrival: Arrival) -> None:
         """An arrival is a fair test of the model just before it is learned."""
         known = np.flatnonzero(arrival.labels < self.trainer.model.classes)
-        if len(known):
-            logits = self._diagnose([arrival.bags[at] for at in known])[0]
-            self.memory["calibration"] = calibration.with_evidence(
-                self.memory["calibration"], logits, arrival.labels[known]
-            )
+        if len(known) and self.trainer.model.classes > 1:
+            diagnose, bags = self._diagnoser(), map(self.codec.project, (arrival.bags[at] for at in known))
+            logits = torch.stack([torch.stack([diagnose(cells)[0], diagnose.by_shape(cells)[0]]) for cells in bags])
+            usual, by_shape = logits.cpu().unbind(1)
+            self.memory["evidence"] = self.evidence.plus(usual, by_shape, arrival.labels[known]).table
 
-    def _diagnose(self, bags: Sequence[Cells]) -> tuple[Tensor, list[Array], Array | None]:
-        """Logits, attention and novelty. The profiles' closed form counts for more while few cells are stored."""
-        codec, samples, stored = self.codec, self.memory["samples"], max(1, BLOCK * self.stored.count)
+    def _diagnoser(self) -> Diagnoser:
+        """The profiles' closed form counts for more while few cells are stored."""
+        network, samples, stored = self.trainer.model, self.memory["samples"], max(1, BLOCK * self.stored.count)
         labels = to_device(samples["label"]).long()
-        profiles = Profiles(codec.means(samples["mean"]), labels, self.trainer.model.classes, self.options.ridge)
+        profiles = Profiles(self.codec.means(samples["mean"]), labels, network.classes, self.options.ridge)
         weight = min(1, self.options.profile_cells / stored) ** 2
-        sharpness = min(SHARPEST, max(1, stored / SHARPENING_CELLS))
-        logits, attention, novelty = [], [], []
-        for cells in map(codec.project, bags):
-            place = profiles.place(mean := cells.mean(0))
-            if place.displaced and self.options.recentring:
-                output = self._recentred(cells - mean, profiles.centres, sharpness)
-                logits.append(output.logits[0])
-            else:
-                output = self._forward(cells)
-                logits.append(output.logits[0] - weight * place.distances / 2)
-            attention.append(output.attention[0].cpu().numpy())
-            novelty.append(place.novelty)
-        return sharpness * torch.stack(logits).cpu(), attention, None if None in novelty else np.array(novelty)
-
-    def _recentred(self, offsets: Tensor, centres: Tensor, sharpness: float) -> Output:
-        """A new scanner moves a whole bag, and labels that would teach that come days later. So a displaced bag is
-        judged by its shape alone, placed where the diagnoses that it seems to have would put it."""
-        output = self._forward(offsets + centres.mean(0))
-        for _ in range(2):
-            output = self._forward(offsets + (sharpness * output.logits).softmax(1) @ centres)
-        return output
-
-    def _forward(self, cells: Tensor) -> Output:
-        with torch.no_grad(), hardware.autocast(self.setup.dtype):
-            output: Output = self.trainer.model(cells[None])
-        return output
+        recentring = self.options.recentring and self.evidence.shape_suffices
+        return Diagnoser(network, self.setup.dtype, profiles, weight, stored, recentring)
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
-        logits, attention, novelty = self._diagnose(bags)
-        probabilities = (logits * calibration.factor(self.memory["calibration"])).softmax(1).numpy()
-        return Prediction(probabilities, attention, novelty)
+        logits, attention, novelty = zip(*map(self._diagnoser(), map(self.codec.project, bags)), strict=True)
+        return Prediction(
+            (self.evidence.factor * torch.stack(logits)).softmax(1).cpu().numpy(),
+            [weights.cpu().numpy() for weights in attention],
+            None if None in novelty else np.array(novelty),
+        )
 
     def kept(self, serial: int, bag: Cells) -> Array:
         rows = self.stored["cells"][self.stored["sample"] == serial]
