@@ -17,7 +17,7 @@ from .resources import Resources
 
 _WORKERS = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.05",  # At the default, every report waits two seconds.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # At the default, every report waits two seconds.
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 _DRIVER = {
@@ -26,7 +26,21 @@ _DRIVER = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds to loopback, on Linux too.
+    # Each of these saves a process or a poll that would take cores from the worker.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_worker_niceness": "0",
+    # Without these, glibc hands each step's tensors back to the kernel, and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "MALLOC_TOP_PAD_": str(2**26),
+}
+_REAL_HOME = "HEMOSTREAM_REAL_HOME"
+_TOKEN = os.urandom(32).hex()
+"""Ray keeps the first token that a process reads, so every local start in this one uses the same."""
 
 
 @dataclass(frozen=True)
@@ -80,22 +94,24 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
 
 @contextmanager
 def _local() -> Iterator[None]:
-    with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as home, _environment(_LOOPBACK_ONLY):
+    with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as home, _environment(_LOCAL):
         import ray
         from ray._private import ray_constants
 
         ray_constants.ENABLE_RAY_CLUSTER = False  # The same switch, for a program that imported Ray before us.
         # Unless its home holds this file, the head asks the clouds' metadata addresses which cloud it is in.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        workers = {**_WORKERS, "HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        with _environment({"RAY_AUTH_TOKEN_PATH": _token(Path(home))}):
+        Path(home, "token").write_text(_TOKEN)
+        # Workers inherit these. A runtime environment would do too, but makes every Ray process slower to start.
+        paths = os.pathsep.join(map(os.path.abspath, sys.path))
+        inherited = {"HOME": home, _REAL_HOME: str(Path.home()), "PYTHONPATH": paths}
+        with _environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}):
             try:
-                with _environment({"HOME": home}):
+                with _environment(inherited):
                     ray.init(
                         "local",
                         include_dashboard=False,
                         object_store_memory=2**28,  # Cohorts are mapped from disk, so next to nothing goes in here.
-                        runtime_env={"env_vars": workers},
                         logging_level=logging.ERROR,
                         log_to_driver=False,
                     )
@@ -104,14 +120,13 @@ def _local() -> Iterator[None]:
                 ray.shutdown()
 
 
-def _token(home: Path) -> str:
-    """A token file in our private folder. Ray keeps the first token that it reads, so a process has only one."""
-    path = home / "token"
-    path.write_text(_TOKEN)
-    return str(path)
+@contextmanager
+def on_worker(threads: int) -> Iterator[None]:
+    """Around a worker's job: its share of the cores, and the user's own home again."""
+    from .hardware import use_threads
 
-
-_TOKEN = os.urandom(32).hex()
+    with use_threads(threads), _environment({"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}):
+        yield
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from .connection import Cluster
+from .connection import Cluster, on_worker
 from .errors import HemostreamError
 from .fields import Progress
 from .storage import read_json, write_json
@@ -44,30 +45,29 @@ def run_on_worker(
             callbacks=[_Relay(status)],
         ),
     )
-    finished = threading.Event()
+    outcome: Future[Any] = Future()
 
-    def watch() -> None:
-        while not finished.wait(REPORT_SECONDS):
+    def fit() -> None:
+        try:
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # On the main thread Ray Train would take over Ctrl-C, and exit with status 0.
+    threading.Thread(target=fit, daemon=True).start()
+    try:
+        while wait([outcome], REPORT_SECONDS).not_done:
             if status.exists():
                 latest = read_json(status)
                 progress(latest["done"], latest["total"])
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        error = trainer.fit().return_value  # type: ignore[attr-defined]  # Ray annotates Train V1's result.
     finally:
-        finished.set()
-        watcher.join()
         shutil.rmtree(scratch, ignore_errors=True)
-    if error:
-        raise error
+    if mistake := outcome.result().return_value:
+        raise mistake
 
 
 def _work(loop: Callable[[Progress], None], threads: int) -> Exception | None:
     """Returns an error that the user must put right, because raising it would only have Ray try again."""
-    from .hardware import use_threads
-
     reported = 0.0
 
     def report(done: int, total: int) -> None:
@@ -77,7 +77,7 @@ def _work(loop: Callable[[Progress], None], threads: int) -> Exception | None:
             ray.train.report({"done": done, "total": total})
 
     try:
-        with use_threads(threads):
+        with on_worker(threads):
             loop(report)
     except (HemostreamError, OSError) as error:
         return error

@@ -7,7 +7,7 @@ from typing import Any
 from ray import tune
 from ray.tune.search import Searcher
 
-from ..cluster.connection import Cluster
+from ..cluster.connection import Cluster, on_worker
 from ..cluster.errors import DoesNotFitError, HemostreamError
 from ..cluster.resources import Resources
 from ..sim.records import Record
@@ -54,10 +54,8 @@ def run_trials(
 
 def _attempt(trial: Callable[[Record], Record], config: Record, threads: int) -> Record:
     """A trial that raises would fail again, and cost its warm worker, so only a worker's death is left to Tune."""
-    from ..cluster.hardware import use_threads
-
     try:
-        with use_threads(threads):
+        with on_worker(threads):
             result = trial(config)
         outcome = {"status": "complete", "cause": None, **result}
     except DoesNotFitError as error:

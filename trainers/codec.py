@@ -117,7 +117,7 @@ class Decoder:
         """codes (bags, cells, size) and means (bags, width) -> (bags, cells, width)"""
         signs = self._signs.index_select(0, codes.flatten(0, 1).T.flatten().int()).view(codes.shape[2], -1)
         offsets = (self._values @ signs).view(len(self._values), -1, 8).transpose(0, 1).reshape(*codes.shape[:2], -1)
-        return torch.addcmul(means[:, None], offsets[..., : means.shape[1]], self._deviation)
+        return offsets[..., : means.shape[1]].mul_(self._deviation).add_(means[:, None]).contiguous()
 
     def mean(self, codes: Array) -> Tensor:
         """codes (cells, size) -> (width,): the mean of their offsets."""

@@ -84,7 +84,7 @@ class Pooling(nn.Module):
 
     def _embed(self, cells: Tensor) -> Tensor:
         layout = torch.channels_last if cells.ndim == 4 else torch.contiguous_format
-        inputs = torch.addcmul(-self.gain * self.centre, cells.to(torch.float32, memory_format=layout), self.gain)
+        inputs = (cells.to(torch.float32, memory_format=layout) - self.centre).mul_(self.gain)
         embeddings: Tensor = self.layers(inputs)
         return embeddings
 
