@@ -141,9 +141,13 @@ def forget(patient_id: str, folders: Sequence[Path | str]) -> dict[Path, int]:
     if not patient_id:
         raise HemostreamError("The patient id is empty.")
     paths = [path if is_cohort(path) else versions(path).folder for path in map(Path, folders)]
+    cohorts = [path for path in dict.fromkeys(paths) if is_cohort(path)]
+    theirs = {s.sample_id for path in cohorts for s in Cohort(path, whole=False).samples if s.patient_id == patient_id}
     removed = {}
-    for path in dict.fromkeys(paths):
+    for path in [path for path in dict.fromkeys(paths) if path not in cohorts]:
         with owning(path):
-            cohort = Cohort(path, whole=False) if is_cohort(path) else None
-            removed[path] = remove_patient(cohort, patient_id) if cohort else versions(path).forget(patient_id)
+            removed[path] = versions(path).forget(patient_id, theirs)
+    for path in cohorts:  # Last, so that an interrupted command can still look the samples up when it is repeated.
+        with owning(path):
+            removed[path] = remove_patient(Cohort(path, whole=False), patient_id)
     return removed

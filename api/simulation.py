@@ -1,5 +1,6 @@
 """`simulate`: one replay of a cohort."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -34,16 +35,18 @@ def simulate(
     Model(settings, opened.cell_shape, opened.encoder)
     with owning(out):
         claim_run(out, opened, settings)
-        if not (out / SUMMARY_FILE).exists():
-            loop = partial(run, opened, settings, out.resolve())
-            if resources.ray:
-                with connected(resources, own_code([settings.method])) as cluster:
-                    from ..cluster.train import run_on_worker
+        loop = partial(run, opened, settings, out.resolve())
+        if resources.ray and not (out / SUMMARY_FILE).exists():
+            # The page is drawn while Ray shuts down, which is mostly waiting.
+            with ThreadPoolExecutor(1) as background, connected(resources, own_code([settings.method])) as cluster:
+                from ..cluster.train import run_on_worker
 
-                    threads = cluster.cores_for(resources.threads, default=cluster.node_cores)
-                    run_on_worker(loop, out.resolve(), cluster, threads, progress)
-            else:
-                with use_threads(resources.threads):
-                    loop(progress)
-        report([out])
+                threads = cluster.cores_for(resources.threads, default=cluster.node_cores)
+                run_on_worker(loop, out.resolve(), cluster, threads, progress)
+                page = background.submit(report, out)
+            page.result()
+        else:
+            with use_threads(resources.threads):
+                loop(progress)
+            report(out)
     return Run(out)

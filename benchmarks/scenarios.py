@@ -82,8 +82,9 @@ def show_flags(plain: list[Run], drifted: list[Run], change: dt.date | None) -> 
         np.array([row["label"] not in row["classes"] for row in rows]),
     )
     print(
-        f"Flagged: {(novelty[unlearned] > 1).mean():.3f} of {unlearned.sum()} arrivals of classes not yet learned, "
-        f"{(novelty[~unlearned] > 1).mean():.3f} of the others. AUROC {auroc(novelty, unlearned, np.ones(len(rows))):.3f}."
+        f"Flagged: {(novelty[unlearned] > 1).mean():.3f} of {unlearned.sum()} arrivals of unlearned classes, "
+        f"{(novelty[~unlearned] > 1).mean():.3f} of the others. "
+        f"AUROC {auroc(novelty, unlearned, np.ones(len(rows))):.3f}."
     )
     false_alarms = 0
     for run in plain:
@@ -92,7 +93,7 @@ def show_flags(plain: list[Run], drifted: list[Run], change: dt.date | None) -> 
             not any(0 <= (day - start).days < CLASS_START_DAYS for start in starts) for day in alarms(run.predictions)
         )
     print(
-        f"False alarms in {len(plain)} undrifted runs, outside {CLASS_START_DAYS} days from a class's start: {false_alarms}."
+        f"False alarms in {len(plain)} undrifted runs, over {CLASS_START_DAYS} days after a class began: {false_alarms}."
     )
     if change:
         delays = [

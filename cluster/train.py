@@ -38,7 +38,7 @@ def run_on_worker(
     trainer = DataParallelTrainer(
         lambda: _work(loop, threads),
         scaling_config=ScalingConfig(num_workers=1, use_gpu=cluster.gpus > 0, resources_per_worker={"CPU": threads}),
-        run_config=RunConfig(
+        run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
             name=status.stem,  # Ray would silently resume a name that it has seen.
             storage_path=str(scratch),
             failure_config=FailureConfig(max_failures=RESTARTS),

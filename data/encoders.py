@@ -73,7 +73,7 @@ def _create(name: str, weights: str | None, image_size: int) -> Any:
     if weights:
         options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
     try:
-        network = timm.create_model(name, **options)
+        network: Any = timm.create_model(name, **options)
     except Exception as error:  # The hub client, safetensors and torch share no base class of errors.
         origin = weights or "the Hugging Face hub (a local file can be given with --weights)"
         reason = str(error).strip().split("\n")[0]

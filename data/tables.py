@@ -24,8 +24,8 @@ class Table:
 
 
 def tidy(text: str) -> str:
-    """Without stray spaces, and with accents in one form, as file systems and editors differ on that."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """Without stray spaces or invisible padding, and with accents in one form, as file systems and editors differ on that."""
+    return " ".join(unicodedata.normalize("NFC", text).strip("\0\u200b\ufeff ").split())
 
 
 def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> Table:

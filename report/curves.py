@@ -16,18 +16,11 @@ from .drawing import COLOURS, Drawing, drawn, finish
 from .tables import SCORE_NAMES
 
 
-def _look(arm: Arm, arms: Sequence[Arm]) -> dict[str, Any]:
+def _look(arm: Arm, arms: Sequence[Arm], **changes: Any) -> dict[str, Any]:
     """An arm has the same colour and marker in every figure."""
-    if arm.is_upper_bound:
-        return {
-            "label": arm.name,
-            "color": "#222222",
-            "linestyle": "--",
-            "marker": "oxs+"[arms.index(arm) % 4],
-            "ms": 4,
-        }
-    at = [other.name for other in arms if not other.is_upper_bound].index(arm.name)
-    return {"label": arm.name, "color": COLOURS[at % len(COLOURS)], "marker": "os^Dv"[at % 5], "ms": 4}
+    at = [other.name for other in arms if other.is_upper_bound == arm.is_upper_bound].index(arm.name)
+    colour, line = ("#222222", "--") if arm.is_upper_bound else (COLOURS[at % len(COLOURS)], "-")
+    return {"label": arm.name, "color": colour, "linestyle": line, "marker": "os^Dv"[at % 5], "ms": 4} | changes
 
 
 def over_time(arms: Sequence[Arm], *, calendar: bool) -> Drawing | None:
@@ -71,13 +64,14 @@ def drift(arms: Sequence[Arm]) -> Drawing | None:
         return None
     drawing = Drawing(
         "drift",
-        f"Share of the last {WINDOW} arrivals that were unlike anything learned. Above the line, the input has drifted or a new class has come.",
+        f"Share of the last {WINDOW} arrivals that were unlike anything learned. "
+        "Above the line, the input has drifted or a new class has come.",
     )
     with drawn(drawing, height=2.6) as figure:
         axes = figure.subplots()
         axes.axhline(ALARM_SHARE, color="#999999", linewidth=1, gid="guide")
         for arm, shares in shown:
-            axes.plot(list(shares), list(shares.values()), **dict(_look(arm, arms), ms=2))
+            axes.plot(np.array(list(shares)), list(shares.values()), **_look(arm, arms, ms=2))
         finish(axes, "", "Share flagged")
     return drawing
 
@@ -94,7 +88,7 @@ def against_memory(arms: Sequence[Arm]) -> Drawing | None:
         for family in dict.fromkeys(arm.family for arm in shown):
             members = [arm for arm in shown if arm.family == family]
             points = sorted((arm.mean("memory_bytes"), arm.mean("balanced_accuracy")) for arm in members)
-            axes.plot(*zip(*points, strict=True), **dict(_look(members[0], arms), label=family, ms=7))
+            axes.plot(*zip(*points, strict=True), **_look(members[0], arms, label=family, ms=7))
         _log_axis(axes, "B")
         finish(axes, "Memory", "Balanced accuracy")
     return drawing

@@ -40,7 +40,8 @@ def catch_up(
             days[day].append(sample)
     coming = sorted(day for day in days if day and not (model.last_day and day <= model.last_day))
     late = [sample for day in days.keys() - coming for sample in days[day]]
-    arrivals = [(day, days[day]) for day in coming] or [(model.last_day, [])]
+    arrivals: list[tuple[dt.date | None, list[Sample]]] = [(day, days[day]) for day in coming]
+    arrivals = arrivals or [(model.last_day, [])]
     arrivals[0] = (arrivals[0][0], sorted(arrivals[0][1] + late, key=lambda sample: sample.sample_id))
 
     learned = [sample.sample_id for _, samples in arrivals for sample in samples]

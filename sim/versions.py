@@ -6,6 +6,7 @@ Replacing the manifest is the only commit, so a reader sees the old model or the
 import datetime as dt
 import hashlib
 import shutil
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -61,17 +62,25 @@ class ModelFolder:
         self.current = self._version(number).number
         self._commit()
 
-    def forget(self, patient_id: str) -> int:
-        """Erase the patient from every version at once. Returns how many of their samples had been learned."""
+    def forget(self, patient_id: str, sample_ids: Collection[str]) -> int:
+        """Erase the patient from every version at once. Returns how many of their samples had been learned.
+
+        `sample_ids` finds samples that were learned before they were linked to this patient.
+        """
         erased = set()
         for at, version in enumerate(self.versions):
             model = snapshot.load(self._path(version.snapshot))
-            theirs = {serial: entry for serial, entry in enumerate(model.learned) if entry.patient_id == patient_id}
+            theirs = {
+                serial: entry
+                for serial, entry in enumerate(model.learned)
+                if entry.patient_id == patient_id or entry.sample_id in sample_ids
+            }
             if theirs:
                 erased |= {entry.sample_id for entry in theirs.values()}
                 model.erase(theirs.keys())
                 self.versions[at] = replace(version, snapshot=self._save(model), samples=_count(model))
-        self.forgotten = sorted({*self.forgotten, _hashed(patient_id)})
+        if erased:  # A mistyped id must not bar some future patient.
+            self.forgotten = sorted({*self.forgotten, _hashed(patient_id)})
         self._commit()
         return len(erased)
 

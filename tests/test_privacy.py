@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from helpers import COMMAND
 
-# A network namespace whose one interface, besides loopback, leads nowhere. Without it, Ray would have nothing else to bind.
+# A network namespace with a second interface that leads nowhere, so that Ray has something else to bind.
 ISOLATED = (
     "ip link set lo up && ip link add a type veth peer name b && ip addr add 10.77.0.1/24 dev a && ip link set a up"
 )

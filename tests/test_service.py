@@ -212,3 +212,13 @@ def test_images_are_diagnosed_only_through_the_models_own_encoder(tmp_path):
     shutil.copy(tmp_path / "1.safetensors", tmp_path / "0.safetensors")
     with pytest.raises(HemostreamError, match="must come from"):
         api.predict(tmp_path / "model", images)
+
+
+def test_forget_finds_a_sample_linked_to_its_patient_later_and_ignores_strangers(cohort, model, tmp_path):
+    name = current(model).learned[0].sample_id
+    linked = part(
+        cohort, tmp_path / "linked", (replace(s, patient_id="P") for s in cohort.samples if s.sample_id == name)
+    )
+    assert main(["forget", "nobody", str(model)]) == 1
+    assert api.versions(model).forgotten == []
+    assert api.forget("P", [linked.folder, model]) == {linked.folder: 1, model: 1}

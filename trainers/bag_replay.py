@@ -63,8 +63,10 @@ class BagReplay(NetworkMethod):
         for label in np.unique(labels):
             members = np.flatnonzero(labels == label)
             fits = sizes[members].sum() <= shares[label]
-            order = range(len(members)) if fits else self.ranking([bags[at] for at in members], serials[members])
-            keep += members[self.fill(order, sizes[members], shares[label])].tolist()
+            order = (
+                range(len(members)) if fits else self.ranking([bags[at] for at in members.tolist()], serials[members])
+            )
+            keep += members[self.fill(order, sizes[members], int(shares[label]))].tolist()
         return keep
 
     def fill(self, order: Iterable[int], sizes: Array, room: int) -> list[int]:

@@ -18,7 +18,7 @@ class Place(NamedTuple):
     """(classes,): squared Mahalanobis distances. A class with no sample left is as far as the farthest."""
     novelty: float | None
     displaced: bool
-    """Very novel, or plainly far. The covariance takes in a change of scanner within days, well before the network does."""
+    """Very novel, or plainly far. The covariance absorbs a new scanner days before the network does."""
 
 
 class Profiles:

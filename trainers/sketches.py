@@ -47,7 +47,7 @@ class Sketches:
         return type(self)(self.samples.plus(newer.samples), self.codes + newer.codes)
 
     def pack(self, room: int, fresh: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
-        """The tables to store in `room` bytes. The last `fresh` samples are shuffled, so that any first rows are fair."""
+        """The tables to store in `room` bytes. The last `fresh` samples are shuffled, so any first rows are fair."""
         labels, size = self.samples["label"], self.codes[0].shape[1]
         row_bytes, mean_bytes = BLOCK * size + _ROW_BYTES, self.samples.nbytes // self.samples.count
         wanted = np.array([max(1, round(len(codes) / BLOCK)) for codes in self.codes])

@@ -41,7 +41,8 @@ class StreamingLDA(Method):
 
     def _scatter(self) -> torch.Tensor:
         upper = np.zeros((self.setup.cell_shape[0],) * 2)
-        upper[np.triu_indices(len(upper))] = self.memory.get("scatter", {}).get("upper", 0)
+        if "scatter" in self.memory:
+            upper[np.triu_indices(len(upper))] = self.memory["scatter"]["upper"]
         return torch.from_numpy(upper + np.triu(upper, 1).T)
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:

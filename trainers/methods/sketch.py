@@ -116,7 +116,7 @@ class Sketch(NetworkMethod):
         """An arrival is a fair test of the model just before it is learned."""
         known = np.flatnonzero(arrival.labels < self.trainer.model.classes)
         if len(known) and self.trainer.model.classes > 1:
-            diagnose, bags = self._diagnoser(), map(self.codec.project, (arrival.bags[at] for at in known))
+            diagnose, bags = self._diagnoser(), map(self.codec.project, (arrival.bags[at] for at in known.tolist()))
             logits = torch.stack([torch.stack([diagnose(cells)[0], diagnose.by_shape(cells)[0]]) for cells in bags])
             usual, by_shape = logits.cpu().unbind(1)
             self.memory["evidence"] = self.evidence.plus(usual, by_shape, arrival.labels[known]).table
