@@ -90,7 +90,7 @@ def per_class(arm: Arm, name: str) -> Table:
         "F1": scores.class_f1(),
         "AUROC": scores.class_auroc(),
     }
-    table = Table(name, ["Diagnosis", "Predictions", *columns], [])
+    table = Table(name, ["Diagnosis", "Scored", *columns], [])
     for at, (label, count) in enumerate(zip(scores.classes, scores.confusion().sum(1), strict=True)):
         table.rows.append([label, str(count), *(score(column[at]) for column in columns.values())])
     if arm.settings["arrivals"] != "tasks":
