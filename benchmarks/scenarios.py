@@ -92,9 +92,7 @@ def show_flags(plain: list[Run], drifted: list[Run], change: dt.date | None) -> 
         false_alarms += sum(
             not any(0 <= (day - start).days < CLASS_START_DAYS for start in starts) for day in alarms(run.predictions)
         )
-    print(
-        f"False alarms in {len(plain)} undrifted runs, over {CLASS_START_DAYS} days after a class began: {false_alarms}."
-    )
+    print(f"False alarms in {len(plain)} undrifted runs, {CLASS_START_DAYS} days past a class's start: {false_alarms}.")
     if change:
         delays = [
             min(((day - change).days for day in alarms(run.predictions) if day >= change), default=None)

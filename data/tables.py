@@ -24,7 +24,7 @@ class Table:
 
 
 def tidy(text: str) -> str:
-    """Without stray spaces or invisible padding, and with accents in one form, as file systems and editors differ on that."""
+    """Without stray spaces or padding, and with accents in one form, as file systems and editors differ on that."""
     return " ".join(unicodedata.normalize("NFC", text).strip("\0\u200b\ufeff ").split())
 
 

@@ -7,7 +7,7 @@ from helpers import COMMAND
 
 # A network namespace with a second interface that leads nowhere, so that Ray has something else to bind.
 ISOLATED = (
-    "ip link set lo up && ip link add a type veth peer name b && ip addr add 10.77.0.1/24 dev a && ip link set a up"
+    "ip link set lo up && ip link add v0 type veth peer name v1 && ip addr add 10.77.0.1/24 dev v0 && ip link set v0 up"
 )
 
 
