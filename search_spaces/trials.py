@@ -1,7 +1,9 @@
 """Running trials in parallel on Ray Tune. A trial is a plain function from a configuration to a result."""
 
+import io
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 from ray import tune
@@ -34,8 +36,11 @@ def run_trials(
     def trainable(config: Record) -> Record:
         return _attempt(trial, config, threads)
 
-    # The caller's own tables are the record of what has run, so Tune's state is thrown away.
-    with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch:
+    # The caller's own tables are the record of what has run, so Tune's state, and its banner, are thrown away.
+    with (
+        tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch,
+        redirect_stdout(io.StringIO()),
+    ):
         results = tune.Tuner(
             tune.with_resources(trainable, needs),
             tune_config=tune.TuneConfig(
