@@ -9,19 +9,25 @@ from typing import TYPE_CHECKING
 from ..cluster.errors import DoesNotFitError, HemostreamError
 from ..cluster.resources import Resources
 from ..data.settings import IngestSettings
+from ..search_spaces.ensemble.settings import EnsembleSettings
 from ..search_spaces.settings import SearchSettings, SweepSettings
 from ..sim.settings import PredictSettings, SimulationSettings, UpdateSettings
 
 if TYPE_CHECKING:
+    from .clusters import doctor
+    from .dashboards import dashboard
     from .demonstration import demo
+    from .ensembles import ensemble, tune_ensemble
     from .ingestion import ingest
+    from .prediction import predict
     from .reports import report
     from .searches import sweep, tune_budget
-    from .service import forget, predict, restore, update, versions
+    from .service import forget, restore, update, versions
     from .simulation import simulate
 
 __all__ = [
     "DoesNotFitError",
+    "EnsembleSettings",
     "HemostreamError",
     "IngestSettings",
     "PredictSettings",
@@ -30,7 +36,10 @@ __all__ = [
     "SimulationSettings",
     "SweepSettings",
     "UpdateSettings",
+    "dashboard",
     "demo",
+    "doctor",
+    "ensemble",
     "forget",
     "ingest",
     "predict",
@@ -39,18 +48,24 @@ __all__ = [
     "simulate",
     "sweep",
     "tune_budget",
+    "tune_ensemble",
     "update",
     "versions",
 ]
 
 _MODULES = {
+    "dashboard": "dashboards",
     "demo": "demonstration",
+    "doctor": "clusters",
+    "ensemble": "ensembles",
+    "tune_ensemble": "ensembles",
     "ingest": "ingestion",
+    "predict": "prediction",
     "report": "reports",
     "simulate": "simulation",
     "sweep": "searches",
     "tune_budget": "searches",
-    **dict.fromkeys(("forget", "predict", "restore", "update", "versions"), "service"),
+    **dict.fromkeys(("forget", "restore", "update", "versions"), "service"),
 }
 
 

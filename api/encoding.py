@@ -1,12 +1,15 @@
 """Choosing the encoder for a source, and keeping features of different encoders apart."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ..cluster.errors import HemostreamError
+from ..cluster.remote import fetch
 from ..data.bags import Encoder
 from ..data.settings import DEFAULT_ENCODING, IngestSettings
 from ..data.sources import Source
+from ..trainers.ensemble.design import ENSEMBLE, classifier_in
 
 
 def encoder_for(
@@ -30,14 +33,34 @@ def encoder_for(
         record = {"name": settings.encoder or (stored["name"] if stored and not stored["hash"] else None), "hash": None}
     elif stored and "image_size" not in stored:
         raise HemostreamError(f"These are images, but the features so far came from {describe(stored)}.")
+    elif folder := _ensemble_folder(given, stored):
+        from ..trainers.ensemble.saved import CellClassifier
+
+        encoder = CellClassifier(folder)
+        record = encoder.record
     else:
         from ..data.encoders import TimmEncoder
 
-        encoder = TimmEncoder(**{key: (stored or DEFAULT_ENCODING)[key] for key in DEFAULT_ENCODING} | given)
+        encoder = TimmEncoder(
+            **{key: (stored or {}).get(key, usual) for key, usual in DEFAULT_ENCODING.items()} | given
+        )
         record = encoder.record
     if stored:
         require_same_encoder(stored, record)
     return encoder, record
+
+
+def _ensemble_folder(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> Path | None:
+    """The ensemble that `encoder` names, or else that made the `stored` features."""
+    wanted = {**(stored or {}), **given}
+    by_record = wanted.get("name") == ENSEMBLE
+    place = wanted.get("weights" if by_record else "name")
+    folder = classifier_in(fetch(place)) if place else None
+    if by_record and not folder:
+        raise HemostreamError(f"There is no ensemble at {place}. If it has moved, give its folder with --weights.")
+    if folder and given.keys() & {"image_size", "views", "feature_maps"}:
+        raise HemostreamError("An ensemble brings its own crop. Leave out image_size, views and feature_maps.")
+    return folder
 
 
 def require_same_encoder(expected: Mapping[str, Any], found: Mapping[str, Any]) -> None:

@@ -4,12 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from ..cluster.connection import connected
 from ..cluster.fields import Progress, quiet
-from ..cluster.hardware import use_threads
+from ..cluster.job import job
 from ..cluster.resources import Resources
-from ..cluster.storage import owning
 from ..data.store import Cohort
+from ..search_spaces.scalars import write_run_scalars
 from ..sim.arrivals import plan
 from ..sim.folder import SUMMARY_FILE, Run, claim_run
 from ..sim.model import Model
@@ -30,23 +29,19 @@ def simulate(
     """Replay `cohort` into the run folder `out`, or resume the run that is there."""
     settings = resolved(checked(settings or SimulationSettings()))
     resources = checked(resources or Resources())
-    opened, out = Cohort(Path(cohort)), Path(out)
+    opened = Cohort(Path(cohort))
     plan(opened.samples, settings)  # These two find the mistakes that need no training, before Ray starts.
     Model(settings, opened.cell_shape, opened.encoder)
-    with owning(out):
+    with job(resources, out, [opened.location], own_code([settings.method])) as running:
+        out = running.out.path
         claim_run(out, opened, settings)
-        loop = partial(run, opened, settings, out.resolve())
-        if resources.ray and not (out / SUMMARY_FILE).exists():
-            # The page is drawn while Ray shuts down, which is mostly waiting.
-            with ThreadPoolExecutor(1) as background, connected(resources, own_code([settings.method])) as cluster:
-                from ..cluster.train import run_on_worker
-
-                threads = cluster.cores_for(resources.threads, default=cluster.node_cores)
-                run_on_worker(loop, out.resolve(), cluster, threads, progress)
-                page = background.submit(report, out)
-            page.result()
-        else:
-            with use_threads(resources.threads):
-                loop(progress)
-            report(out)
-    return Run(out)
+        if not (out / SUMMARY_FILE).exists():
+            running.train(partial(run, opened, settings, running.out.location), progress)
+            running.out.pull()
+        finished = Run(out)
+        write_run_scalars(out, "run", finished)
+        with ThreadPoolExecutor(1) as background:  # The page is drawn while Ray shuts down, which is mostly waiting.
+            page = background.submit(report, out)
+            running.disconnect()
+        page.result()
+    return finished

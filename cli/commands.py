@@ -51,7 +51,7 @@ def sweep(arguments: Namespace, settings: api.SweepSettings, resources: api.Reso
 def tune_budget(arguments: Namespace, settings: api.SearchSettings, resources: api.Resources) -> None:
     with progress("trials") as shown:
         search = api.tune_budget(arguments.cohort, arguments.out, settings, resources, shown)
-    for table in (tables.searched(search, search.front(), "front"), tables.unfinished(search.trials)):
+    for table in (tables.front(search), tables.unfinished(search.trials)):
         show_table(table.header, table.rows)
     print(*search_sentences(search), f"Report: {search.folder / REPORT_FILE}", sep="\n")
 

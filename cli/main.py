@@ -3,13 +3,23 @@
 import argparse
 import importlib
 import io
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import api
+from ..cluster.fields import log
 from .options import add_settings, read_settings
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)  # A progress bar replaces sys.stderr while it shows.
+
+
+_NOTICES = _Notices()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.path.append(str(Path.cwd()))  # For a user's own method. Last, so that their files shadow no package.
+    log.addHandler(_NOTICES)
+    log.setLevel(logging.INFO)
     try:
         settings = read_settings(arguments, arguments.kinds)
         module, _, function = arguments.call.partition(".")
@@ -52,10 +64,17 @@ def _parser() -> argparse.ArgumentParser:
     _job(commands, "sweep", "commands.sweep", "run a grid of simulations in parallel", api.SweepSettings)
     tune = commands.add_parser("tune", help="search settings with Optuna").add_subparsers(required=True, metavar="WHAT")
     _job(tune, "budget", "commands.tune_budget", "search training settings along a ladder of K", api.SearchSettings)
+    _job(commands, "ensemble", "ensemble.ensemble", "train the ensemble-ALL cell classifier", api.EnsembleSettings)
+    _job(tune, "ensemble", "ensemble.tune", "the ensemble's steps up to its search", api.EnsembleSettings)
 
     report = _command(commands, "report", "commands.report", "write one page for runs, sweeps or a search", [])
     report.add_argument("folders", type=Path, nargs="+", metavar="DIR")
     report.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in DIR, or here for several")
+    dashboard = _command(commands, "dashboard", "clusters.dashboard", "serve a search's or a sweep's trials", [])
+    dashboard.add_argument("folder", type=Path, metavar="DIR")
+    dashboard.add_argument("--port", type=int, default=8080, help="on 127.0.0.1; 0 takes a free one (default: 8080)")
+    doctor = _command(commands, "doctor", "clusters.doctor", "check that a cluster can run jobs", [api.Resources])
+    doctor.add_argument("folders", type=Path, nargs="*", metavar="DIR", help="storage that all nodes should share")
     _service_commands(commands)
     return parser
 
@@ -89,5 +108,5 @@ def _command(commands: Any, name: str, call: str, summary: str, kinds: Sequence[
 
 def _job(commands: Any, name: str, call: str, summary: str, kind: Any) -> None:
     parser = _command(commands, name, call, summary, [kind, api.Resources])
-    parser.add_argument("cohort", type=Path)
+    parser.add_argument("images" if kind is api.EnsembleSettings else "cohort", type=Path)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write, or to resume")

@@ -21,9 +21,12 @@ def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
 def predict(arguments: Namespace, settings: api.PredictSettings) -> None:
     with progress("samples") as shown:
         result = api.predict(arguments.model, arguments.source, arguments.out, settings, shown)
-    review, unfamiliar = (sum(bool(row[key]) for row in result.rows) for key in ("review", "unfamiliar"))
-    print(f"Diagnosed {len(result.rows)} samples: {arguments.out}")
-    print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
+    review, unfamiliar = (sum(bool(row.get(key)) for row in result.rows) for key in ("review", "unfamiliar"))
+    if "image" in result.rows[0]:
+        print(f"Classified {len(result.rows)} cells: {arguments.out}\nFor manual review: {review}.")
+    else:
+        print(f"Diagnosed {len(result.rows)} samples: {arguments.out}")
+        print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
     show_list("Left out", result.skipped)
 
 

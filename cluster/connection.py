@@ -7,12 +7,15 @@ import logging
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .errors import HemostreamError
+from .errors import HemostreamError, some
+from .fields import log
+from .remote import CACHE_VARIABLE, cache
 from .resources import Resources
 
 _WORKERS = {
@@ -23,6 +26,7 @@ _WORKERS = {
 _DRIVER = {
     **_WORKERS,
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Else `uv run` has Ray build a second environment.
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
@@ -38,6 +42,7 @@ _LOCAL = {
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_TOP_PAD_": str(2**26),
 }
+WATCH_SECONDS = 30
 _REAL_HOME = "HEMOSTREAM_REAL_HOME"
 _TOKEN = os.urandom(32).hex()
 """Ray keeps the first token that a process reads, so every local start in this one uses the same."""
@@ -45,17 +50,53 @@ _TOKEN = os.urandom(32).hex()
 
 @dataclass(frozen=True)
 class Cluster:
-    cores: int
-    node_cores: int
-    """The most on one node, among those with a GPU if any has one."""
+    node_cores: list[int]
+    """Of the nodes that can take work: those with a GPU, if any has one."""
     gpus: int
+    joined: bool
+    """False for a Ray that was started for this job, on this machine."""
+    dashboard: str | None
 
-    def cores_for(self, threads: int | None, default: int) -> int:
-        if threads and threads > self.node_cores:
+    def threads(self, resources: Resources, *, alone: bool) -> int:
+        """Cores for each worker: by default as many as can be for a run that is `alone`, and one for a trial."""
+        wanted = resources.workers
+        most = max((n for n in range(1, max(self.node_cores) + 1) if self.places(n) >= wanted), default=0)
+        if (resources.threads or 1) > most or 0 < self.gpus < wanted:
             raise HemostreamError(
-                f"{threads} threads were asked for, and the largest node has {self.node_cores} cores."
+                f"{wanted} x {resources.threads or 1} cores{' and a GPU' * bool(self.gpus)} can never be had at once: "
+                f"the nodes have {some(self.node_cores)} cores, and {self.gpus} GPUs. Lower --workers or --threads."
             )
-        return threads or default
+        return resources.threads or (most if alone else 1)
+
+    def slots(self, resources: Resources) -> int:
+        """How many trials fit at a time. Only those with one worker share a GPU."""
+        places, gpus = self.places(self.threads(resources, alone=False)), self.gpus
+        return (
+            min(places, gpus * (resources.trials_per_gpu if resources.workers == 1 else 1) or places)
+            // resources.workers
+        )
+
+    def places(self, threads: int) -> int:
+        return sum(cores // threads for cores in self.node_cores)
+
+    @contextmanager
+    def telling_of_waits(self, cores: int) -> Iterator[None]:
+        """Says so when work cannot start: others hold the cores, or the nodes that had them are lost."""
+        import ray
+
+        def watch() -> None:
+            while not over.wait(WATCH_SECONDS):
+                if (left := int(ray.cluster_resources().get("CPU", 0))) < cores:
+                    log.info("Waiting for nodes: the cluster has %d cores left, and %d are needed.", left, cores)
+
+        if self.joined and (free := int(ray.available_resources().get("CPU", 0))) < cores:
+            log.info("Waiting for cores: %d of the cluster's are free, and %d are needed.", free, cores)
+        over = threading.Event()
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
 
 
 @contextmanager
@@ -66,22 +107,30 @@ def connected(resources: Resources, modules: Sequence[Path] = ()) -> Iterator[Cl
     """
     with ExitStack() as stack:
         stack.enter_context(_environment(_DRIVER))
-        if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
-            address = resources.address or os.environ.get("RAY_ADDRESS")
-            stack.enter_context(_joined(address, modules) if address and address != "local" else _local())
+        joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if not joined:
+            address = cluster_address(resources)
+            stack.enter_context(_joined(address, modules) if address else _local(resources.dashboard))
+            joined = bool(address)
         import ray
 
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        largest = max(nodes, key=lambda node: (node.get("GPU", 0) > 0, node.get("CPU", 0)))
-        cores, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
-        yield Cluster(max(1, cores), max(1, int(largest.get("CPU", 0))), gpus)
+        gpus = int(sum(node.get("GPU", 0) for node in nodes))
+        cores = sorted((int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpus), reverse=True)
+        page, token = ray._private.worker.get_dashboard_url(), os.environ.get("RAY_AUTH_TOKEN_PATH")
+        yield Cluster(cores, gpus, joined, page and f"http://{page}" + (f" (token in {token})" if token else ""))
+
+
+def cluster_address(resources: Resources) -> str | None:
+    address = resources.address or os.environ.get("RAY_ADDRESS")
+    return address if resources.ray and address != "local" else None
 
 
 @contextmanager
 def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
     import ray
 
-    environment = {"env_vars": _WORKERS, "py_modules": [str(path) for path in modules]}
+    environment = {"env_vars": _WORKERS} | ({"py_modules": [str(path) for path in modules]} if modules else {})
     try:
         ray.init(address, runtime_env=environment, logging_level=logging.ERROR, log_to_driver=False)
     except ConnectionError as error:
@@ -93,7 +142,7 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
 
 
 @contextmanager
-def _local() -> Iterator[None]:
+def _local(dashboard: bool) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as home, _environment(_LOCAL):
         import ray
         from ray._private import ray_constants
@@ -104,13 +153,13 @@ def _local() -> Iterator[None]:
         Path(home, "token").write_text(_TOKEN)
         # Workers inherit these. A runtime environment would do too, but makes every Ray process slower to start.
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
-        inherited = {"HOME": home, _REAL_HOME: str(Path.home()), "PYTHONPATH": paths}
+        inherited = {"HOME": home, _REAL_HOME: str(Path.home()), "PYTHONPATH": paths, CACHE_VARIABLE: str(cache())}
         with _environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}):
             try:
                 with _environment(inherited):
                     ray.init(
                         "local",
-                        include_dashboard=False,
+                        include_dashboard=dashboard,
                         object_store_memory=2**28,  # Cohorts are mapped from disk, so next to nothing goes in here.
                         logging_level=logging.ERROR,
                         log_to_driver=False,

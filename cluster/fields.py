@@ -1,8 +1,12 @@
 """Declaring a setting once, for the command line, YAML files and the Python API."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import field
 from typing import Any, ClassVar
+
+log = logging.getLogger("hemostream")
+"""What a job has to say while it runs. The command line prints it."""
 
 Progress = Callable[[int, int], None]
 """Told how many units are done, and of how many."""

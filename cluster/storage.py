@@ -43,6 +43,10 @@ def read_json(path: Path) -> dict[str, Any]:
         raise HemostreamError(f"{path} is damaged: {error}") from error
 
 
+def amend(path: Path, changes: Mapping[str, Any]) -> None:
+    write_json(path, read_json(path) | dict(changes))
+
+
 def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     """Read the JSON file that marks its folder as a `kind` (cohort, run, ...) of at most `version`."""
     content = read_json(path) if path.is_file() else {}
@@ -74,14 +78,16 @@ def require_empty(folder: Path, but: str = "") -> None:
         raise HemostreamError(f"{folder} already holds other files. Choose a new or empty folder.")
 
 
-def claim(path: Path, kind: str, version: int, identity: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
+def claim(
+    path: Path, kind: str, version: int, identity: Mapping[str, Any], notes: Mapping[str, Any], beside: str = "cohort"
+) -> None:
     """Record in `path` what its folder is for, or check that a repeated command asks for the same.
 
-    `identity` must match to resume. `notes` are only recorded.
+    `identity` must match to resume. `notes` are only recorded. As in the demo, the data may sit `beside` its results.
     """
     wanted = json.loads(json.dumps(identity))
     if not path.exists():
-        require_empty(path.parent, but="cohort")  # As in the demo, a cohort may sit beside its results.
+        require_empty(path.parent, but=beside)
         write_json(path, {"format": kind, "format_version": version, **wanted, **notes})
         return
     changes = list(_changes(read_versioned(path, kind, version), wanted))

@@ -1,87 +1,116 @@
-"""Running a plain loop on one long-lived Ray Train worker."""
+"""Running a plain loop on one long-lived group of Ray Train workers."""
 
-import shutil
+import datetime as dt
+import os
+import socket
+import tempfile
 import threading
 import time
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import psutil
 import ray.train
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from torch import distributed
 
-from .connection import Cluster, on_worker
+from . import team
+from .connection import on_worker
 from .errors import HemostreamError
 from .fields import Progress
 from .storage import read_json, write_json
 
 REPORT_SECONDS = 0.5
 RESTARTS = 2
+T = TypeVar("T")
 
 
-def run_on_worker(
-    loop: Callable[[Progress], None], folder: Path, cluster: Cluster, threads: int, progress: Progress
-) -> None:
-    """Call `loop` on a worker, and again if the worker dies.
+def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
+    """Call `loop` on each worker, and again if one dies. Returns the leader's result.
 
-    The loop keeps its own checkpoints in `folder`, so that it resumes the same way with Ray, without it, and after the
-    whole job was killed.
+    The loop keeps its own checkpoints, so that it resumes the same way with Ray, without it, and after the whole job
+    was killed. What Ray Train stores is thrown away.
     """
-    scratch = folder / ".ray"
-    scratch.mkdir(exist_ok=True)
-    status = scratch / f"{uuid.uuid4().hex}.json"
-    # Unlike TorchTrainer, this opens no rendezvous port, which would be on every interface.
-    trainer = DataParallelTrainer(
-        lambda: _work(loop, threads),
-        scaling_config=ScalingConfig(num_workers=1, use_gpu=cluster.gpus > 0, resources_per_worker={"CPU": threads}),
-        run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
-            name=status.stem,  # Ray would silently resume a name that it has seen.
-            storage_path=str(scratch),
-            failure_config=FailureConfig(max_failures=RESTARTS),
-            callbacks=[_Relay(status)],
-        ),
-    )
-    outcome: Future[Any] = Future()
+    with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch:
+        status = Path(scratch, "status.json")
+        # TorchTrainer would open its rendezvous port on every interface, even for one worker.
+        trainer = DataParallelTrainer(
+            lambda: _work(loop, threads),
+            scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}),
+            run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
+                name=Path(scratch).name,
+                storage_path=scratch,
+                failure_config=FailureConfig(max_failures=RESTARTS),
+                callbacks=[_Relay(status)],
+            ),
+        )
+        outcome: Future[Any] = Future()
 
-    def fit() -> None:
-        try:
-            outcome.set_result(trainer.fit())
-        except BaseException as error:
-            outcome.set_exception(error)
+        def fit() -> None:
+            try:
+                outcome.set_result(trainer.fit())
+            except BaseException as error:
+                outcome.set_exception(error)
 
-    # On the main thread Ray Train would take over Ctrl-C, and exit with status 0.
-    threading.Thread(target=fit, daemon=True).start()
-    try:
+        # On the main thread Ray Train would take over Ctrl-C, and exit with status 0.
+        threading.Thread(target=fit, daemon=True).start()
         while wait([outcome], REPORT_SECONDS).not_done:
             if status.exists():
                 latest = read_json(status)
                 progress(latest["done"], latest["total"])
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    if mistake := outcome.result().return_value:
-        raise mistake
+    result: T | Exception = outcome.result().return_value
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
-def _work(loop: Callable[[Progress], None], threads: int) -> Exception | None:
+def _work(loop: Callable[[Progress], T], threads: int) -> T | Exception:
     """Returns an error that the user must put right, because raising it would only have Ray try again."""
     reported = 0.0
 
     def report(done: int, total: int) -> None:
         nonlocal reported
-        if time.monotonic() - reported > REPORT_SECONDS:
+        if team.from_leader(time.monotonic() - reported > REPORT_SECONDS):  # All must report, or none.
             reported = time.monotonic()
             ray.train.report({"done": done, "total": total})
 
+    with on_worker(threads), _in_team():
+        try:
+            return loop(report)
+        except (HemostreamError, OSError) as error:
+            return error
+        except RuntimeError as error:
+            if team.leads():
+                raise
+            return error  # The leader has left, and says why.
+
+
+@contextmanager
+def _in_team() -> Iterator[None]:
+    """torch's process group, listening only on the address that Ray uses: loopback, for a local Ray."""
+    context = ray.train.get_context()
+    rank, size, address = context.get_world_rank(), context.get_world_size(), ray.util.get_node_ip_address()
+    if size == 1:
+        yield
+        return
+    for name, addresses in psutil.net_if_addrs().items():
+        if address in [own.address for own in addresses]:
+            os.environ.update(GLOO_SOCKET_IFNAME=name, NCCL_SOCKET_IFNAME=name)
+    listener = socket.create_server((address, 0)) if rank == 0 else None
+    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else ("", 0))
+    store = distributed.TCPStore(host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None)
+    backend = "cpu:gloo,cuda:nccl" if ray.get_gpu_ids() else "gloo"
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=dt.timedelta(hours=1))
     try:
-        with on_worker(threads):
-            loop(report)
-    except (HemostreamError, OSError) as error:
-        return error
-    return None
+        yield
+    finally:
+        distributed.destroy_process_group()
 
 
 class _Relay(UserCallback):

@@ -11,17 +11,19 @@ import torch
 
 from ..cluster import hardware
 from ..cluster.errors import HemostreamError
-from .images import Pixels
+from .images import Pixels, read_image
 
 
 class TimmEncoder:
     """Called with images (cells, size, size, 3), gives pooled vectors or feature maps."""
 
     def __init__(self, name: str, weights: str | None, image_size: int, views: int, feature_maps: bool) -> None:
-        self.image_size = image_size
+        self._image_size = image_size
         self._views = views
         self._feature_maps = feature_maps
-        network = _create(name, weights, image_size).eval()
+        network = create_network(name, weights, pretrained=True, num_classes=0).eval()
+        if hasattr(network, "set_input_size"):  # Transformers have position embeddings for one size.
+            network.set_input_size(img_size=(image_size, image_size))
         mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
         settings = {"image_size": image_size, "views": views, "feature_maps": feature_maps}
         content = hashlib.sha256(json.dumps([settings, mean, std]).encode())
@@ -39,6 +41,9 @@ class TimmEncoder:
         self._mean, self._std = (255 * torch.tensor(part, device=self._device).view(3, 1, 1) for part in (mean, std))
         # On a CPU, batches whose activations stay in the cache are the fastest.
         self._batch = max(1, (2**23 if self._device.type == "cuda" else 2**18) // image_size**2)
+
+    def read(self, path: Path) -> Pixels:
+        return read_image(path, self._image_size)
 
     @torch.inference_mode()
     def __call__(self, images: Pixels) -> np.ndarray[Any, Any]:
@@ -64,20 +69,16 @@ class TimmEncoder:
         return maps.transpose(2, 3) if view & 4 else maps
 
 
-def _create(name: str, weights: str | None, image_size: int) -> Any:
+def create_network(name: str, weights: str | None, **options: Any) -> Any:
     if not timm.is_model(name) and not name.startswith(("hf-hub:", "hf_hub:", "local-dir:")):
         raise HemostreamError(f"timm has no model named {name!r}. For a weights file, name its architecture too.")
     if weights and not Path(weights).is_file():
         raise HemostreamError(f"There is no weights file at {weights}.")
-    options: dict[str, Any] = {"pretrained": True, "num_classes": 0}
     if weights:
         options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
     try:
-        network: Any = timm.create_model(name, **options)
+        return timm.create_model(name, **options)
     except Exception as error:  # The hub client, safetensors and torch share no base class of errors.
         origin = weights or "the Hugging Face hub (a local file can be given with --weights)"
         reason = str(error).strip().split("\n")[0]
         raise HemostreamError(f"Could not load the weights of {name} from {origin}: {reason}") from error
-    if hasattr(network, "set_input_size"):  # Transformers have position embeddings for one size.
-        network.set_input_size(img_size=(image_size, image_size))
-    return network

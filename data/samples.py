@@ -3,6 +3,7 @@
 import datetime as dt
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,13 @@ class Sample:
     task: int | None = None
     received: dt.date | None = None
     diagnosed: dt.date | None = None
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    path: Path
+    label: str
+    subject: str | None
 
 
 def lot(*keys: object) -> float:

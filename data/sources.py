@@ -52,6 +52,13 @@ def find_samples(root: Path, ids: Collection[str] = (), *, prefer_images: bool =
     return Source({name: next(iter(homes[name].values())) for name in sorted(homes)}, has_images)
 
 
+def find_images(root: Path) -> list[Path]:
+    paths = [root.resolve()] if root.is_file() else _walk(root.resolve())
+    if found := [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]:
+        return found
+    raise HemostreamError(f"Found no cell images in {root}.")
+
+
 def _walk(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root, followlinks=True):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..cluster.errors import HemostreamError
+from ..cluster.remote import absolute, fetch, shown
 from ..cluster.storage import read_versioned
 from .samples import Cells, Sample
 
@@ -59,7 +60,8 @@ class Cohort:
 
     def __init__(self, folder: Path, *, whole: bool = True) -> None:
         """Unless `whole`, a shard need not be there until its cells are asked for."""
-        self.folder = Path(folder).resolve()
+        self.location = absolute(folder)
+        self.folder = fetch(self.location)
         manifest = read_versioned(self.folder / MANIFEST, "cohort", FORMAT_VERSION)
         if not is_cohort(self.folder):
             raise HemostreamError(f"The ingest into {folder} did not finish. Run it again.")
@@ -74,7 +76,7 @@ class Cohort:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker maps the files itself, and must find the content that the job was started with."""
-        return _reopen, (self.folder, self.fingerprint)
+        return _reopen, (self.location, self.fingerprint)
 
     def batch(self, sample_id: str) -> Any:
         """The sample's Arrow record batch: `features` and `image`, a row a cell."""
@@ -99,8 +101,8 @@ class Cohort:
         return hashlib.sha256(json.dumps([self.cell_shape, rows]).encode()).hexdigest()[:16]
 
 
-def _reopen(folder: Path, fingerprint: str) -> Cohort:
-    cohort = Cohort(folder)
+def _reopen(location: Path, fingerprint: str) -> Cohort:
+    cohort = Cohort(location)
     if cohort.fingerprint != fingerprint:
-        raise HemostreamError(f"The cohort in {folder} changed while a job was running on it.")
+        raise HemostreamError(f"The cohort in {shown(location)} changed while a job was running on it.")
     return cohort

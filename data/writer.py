@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -32,12 +33,14 @@ def write_manifest(folder: Path, cell_shape: Sequence[int], encoder: Mapping[str
     write_json(folder / MANIFEST, manifest)
 
 
+@contextmanager
+def arrow_writer(path: Path, schema: Any) -> Iterator[Any]:
+    with replacing(path) as partial, pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
+        yield writer
+
+
 def write_table(path: Path, table: Any) -> None:
-    with (
-        replacing(path) as partial,
-        pa.OSFile(str(partial), "wb") as sink,
-        pa.ipc.new_file(sink, table.schema) as writer,
-    ):
+    with arrow_writer(path, table.schema) as writer:
         writer.write_table(table)
 
 
@@ -59,7 +62,7 @@ def _write_shard(path: Path, first: Bag, remaining: Iterator[Bag]) -> dict[str, 
     schema = pa.schema({"features": pa.list_(pa.float16(), width), "image": pa.string()})
     places = {}
     size = 0
-    with replacing(path) as partial, pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
+    with arrow_writer(path, schema) as writer:
         for batch, bag in enumerate(chain([first], remaining)):
             features = pa.FixedSizeListArray.from_arrays(pa.array(bag.cells.reshape(-1)), width)
             images = pa.array(bag.images, pa.string()) if bag.images else pa.nulls(len(bag.cells), pa.string())

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from ..search_spaces.choices import value_of
 from ..search_spaces.table import Search
 from ..sim.bootstrap import Bootstrap, Estimate
 from ..sim.drift import alarms
 from .arms import Arm
-from .tables import MISSING, SCORE_NAMES, Table, score, size
+from .tables import MISSING, SCORE_NAMES, Table, score, setting, size, spread
 
 
 class Comparison:
@@ -77,11 +78,19 @@ def search_sentences(search: Search) -> list[str]:
     best = search.best()
     if best is None:
         return ["No trial has a score yet."]
-    return [
+    metric, confirmed, tested = SCORE_NAMES[search.metric], search.confirmed(best), search.tested()
+    sentences = [
         f"K = {best['budget']} ({size(best['memory_bytes'])}) is the smallest budget that comes within "
-        f"{search.config['tolerance']:g} of the best. {SCORE_NAMES[search.metric]} on validation patients: "
-        f"{score(best[search.metric])}, with {best['epochs']} epochs, {best['batch_size']} bags a step and a learning "
-        f"rate of {best['learning_rate']:.2g}.",
-        "The best of many trials flatters itself. For a fair figure, simulate with --config best.yaml, which scores on "
-        "the test patients.",
+        f"{search.config['tolerance']:g} of the best.",
+        f"{metric} on validation patients: {spread(confirmed)} over {len(confirmed)} new seeds."
+        if confirmed
+        else f"{metric} on validation patients: {score(best[search.metric])}, as the best of many trials.",
+        f"Settings: {', '.join(f'{name} {setting(value_of(best, name))}' for name in search.searched)}.",
     ]
+    if tested:
+        own, times = Bootstrap([tested]).estimate([tested], "balanced_accuracy"), search.times_tested()
+        sentences.append(
+            f"On the test patients, scored {'once' if times == 1 else f'for {times} answers as the search grew'}: "
+            f"balanced accuracy {score(own.value)} (95% interval {_range(own)})."
+        )
+    return sentences

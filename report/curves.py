@@ -13,7 +13,7 @@ from ..sim.metrics import grouped, holdouts, scored_arrivals
 from ..sim.scores import Scores
 from .arms import Arm
 from .drawing import COLOURS, Drawing, drawn, finish
-from .tables import SCORE_NAMES
+from .tables import SCORE_NAMES, size
 
 
 def _look(arm: Arm, arms: Sequence[Arm], **changes: Any) -> dict[str, Any]:
@@ -136,9 +136,11 @@ def search_front(search: Search) -> Drawing | None:
         scored = [row for row in search.trials if row[search.metric] is not None]
         for rows, style, label, alpha in ((scored, "o", "trial", 0.35), (front, "s-", "best", 1)):
             axes.plot([r["budget"] for r in rows], [r[search.metric] for r in rows], style, label=label, alpha=alpha)
+        if confirmed := {row["budget"]: np.mean(scores) for row in front if (scores := search.confirmed(row))}:
+            axes.plot(list(confirmed), list(confirmed.values()), "D-", label="best, on new seeds")
         _log_axis(axes, "")
-        axes.set_xticks([row["budget"] for row in front])
-        finish(axes, "Budget K, in cells", SCORE_NAMES[search.metric], top=None)
+        axes.set_xticks([row["budget"] for row in front], [f"{r['budget']}\n{size(r['memory_bytes'])}" for r in front])
+        finish(axes, "Budget K, and memory used", SCORE_NAMES[search.metric], top=None)
     return drawing
 
 

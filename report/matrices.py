@@ -1,8 +1,11 @@
 """Figures of one arm: what it forgot, and what it confuses."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..sim.metrics import task_matrix
+from ..sim.records import Record
 from ..sim.scores import Scores, ratio
 from .arms import Arm
 from .drawing import Drawing, drawn, heatmap
@@ -27,12 +30,11 @@ def task_by_step(arm: Arm, name: str) -> Drawing:
     return drawing
 
 
-def confusion(arm: Arm, name: str) -> Drawing:
-    scores = Scores(arm.final)
+def confusion(rows: Sequence[Record], name: str, caption: str) -> Drawing:
+    scores = Scores(rows)
     counts = scores.confusion()
     counts = counts if counts[:, -1].any() else counts[:, :-1]
-    pooled = f", summed over {len(arm.runs)} runs" if arm.runs[1:] else ""
-    drawing = Drawing(name, f"Confusion at the end{pooled}. The shade is the share of the row.")
+    drawing = Drawing(name, f"{caption} The shade is the share of the row.")
     side = min(12, 1.2 + 0.36 * len(counts))
     with drawn(drawing, side, side * 0.9) as figure:
         axes = figure.subplots()

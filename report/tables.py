@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..search_spaces.choices import value_of
 from ..search_spaces.table import Search
 from ..sim.records import Record
 from ..sim.scores import Scores
@@ -23,8 +24,11 @@ SCORE_NAMES = {
     "kappa": "Kappa",
     "backward_transfer": "Backward transfer",
     "calibration_error": "Calibration error",
+    "weighted_precision": "Precision",
+    "weighted_recall": "Recall",
+    "weighted_f1": "Weighted F1",
 }
-HEADLINE_SCORES = tuple(SCORE_NAMES)[:6]
+HEADLINE_SCORES, MORE_SCORES = tuple(SCORE_NAMES)[:6], tuple(SCORE_NAMES)[6:10]
 MISSING = "\N{EN DASH}"
 
 
@@ -102,27 +106,37 @@ def per_class(arm: Arm, name: str) -> Table:
     return table
 
 
+def setting(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else MISSING if value is None else str(value)
+
+
 def unfinished(trials: Sequence[Record]) -> Table:
     rows = [
         [str(row["trial"]), row["method"], str(row["budget"]), row["status"], row["cause"] or ""]
         for row in trials
-        if row["status"] != "complete"
+        if row["status"] not in ("complete", "pruned")
     ]
     return Table("unfinished", ["Trial", "Method", "K", "Status", "Cause"], rows)
 
 
-def searched(search: Search, trials: Sequence[Record], name: str) -> Table:
-    header = ["K", "Memory", SCORE_NAMES[search.metric], "Epochs", "Batch size", "Learning rate", "Trial"]
+def searched(trials: Sequence[Record], names: Sequence[str], metric: str) -> Table:
+    rows = [
+        [str(row["trial"]), *(setting(value_of(row, name)) for name in names), score(row[metric]), row["status"]]
+        for row in trials
+    ]
+    return Table("trials", ["Trial", *names, SCORE_NAMES[metric], "Status"], rows)
+
+
+def front(search: Search) -> Table:
     rows = [
         [
             str(row["budget"]),
             size(row["memory_bytes"]),
             score(row[search.metric]),
-            str(row["epochs"]),
-            str(row["batch_size"]),
-            f"{row['learning_rate']:.2g}",
+            spread(search.confirmed(row)),
+            *(setting(value_of(row, name)) for name in search.searched),
             str(row["trial"]),
         ]
-        for row in trials
+        for row in search.front()
     ]
-    return Table(name, header, rows)
+    return Table("best", ["K", "Memory", SCORE_NAMES[search.metric], "New seeds", *search.searched, "Trial"], rows)

@@ -1,72 +1,55 @@
-"""Optuna's suggestions along a ladder of budgets: a study for each K, taken in turn."""
+"""Which trial comes next along a ladder of budgets, and what the budgets learn from each other."""
 
-import math
+import statistics
+from collections import Counter
 from collections.abc import Sequence
-
-import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
-from ray.tune.search import Searcher
-from ray.tune.search.optuna import OptunaSearch
+from dataclasses import dataclass
 
 from ..sim.records import Record
-from ..sim.settings import SimulationSettings
+from .choices import assigned
+from .optimiser import bars, suggestion
+from .settings import SearchSettings
+from .space import Space
 
-SPACES: dict[str, dict[str, BaseDistribution]] = {
-    "fast": {
-        "epochs": IntDistribution(5, 60, log=True),
-        "batch_size": IntDistribution(8, 64, log=True),
-        "learning_rate": FloatDistribution(1e-4, 1e-2, log=True),
-    },
-    "paper": {
-        "epochs": IntDistribution(5, 40, log=True),
-        "batch_size": IntDistribution(1, 8, log=True),
-        "learning_rate": FloatDistribution(1e-4, 1e-2, log=True),
-    },
-}
-RANDOM_TRIALS = 4
+SELF_SUFFICIENT = 10
+"""Until a budget has this many trials of its own, its sampler also sees those of the others."""
 
 
-class Ladder(Searcher):
-    """Each K starts from the recipe's own settings. Rebuilt from the `finished` trials, it goes on where it was."""
+@dataclass(frozen=True)
+class Ladder:
+    base: Record
+    space: Space
+    settings: SearchSettings
+    earlier: Sequence[Record]
+    """The best trials of an earlier search, to try first."""
 
-    def __init__(self, base: SimulationSettings, budgets: Sequence[int], metric: str, finished: list[Record]) -> None:
-        super().__init__(metric="training_iteration", mode="max")
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.score = metric
-        self.started = dict.fromkeys(sorted(budgets, reverse=True), 0)
-        self.next_number = 1 + max((row["trial"] for row in finished), default=-1)
-        self.running: dict[str, OptunaSearch] = {}
-        self.searches = {}
-        space = SPACES[base.recipe]
-        usual = {name: getattr(SimulationSettings(recipe=base.recipe).training_recipe(), name) for name in space}
-        for budget in self.started:
-            earlier = [row for row in finished if row["budget"] == budget]
-            # A resumed sampler with its first seed would suggest its first points again.
-            seed = hash((base.seed, budget, self.next_number)) % 2**32
-            sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-            tried = any(usual.items() <= row.items() for row in earlier)
-            search = OptunaSearch(space, "score", "max", points_to_evaluate=[] if tried else [usual], sampler=sampler)
-            for row in earlier:
-                search.add_evaluated_point({name: row[name] for name in space}, self._value(row))
-            self.searches[budget] = search
-            self.started[budget] = len(earlier)
+    def __call__(self, number: int, rows: list[Record], running: list[Record]) -> Record:
+        """Budgets take turns. Each first tries the usual settings, and then the best that any other has found."""
+        turns = Counter(row["budget"] for row in [*rows, *running])
+        budget = min(sorted(self.settings.budgets, reverse=True), key=turns.__getitem__)
+        own = [row for row in rows if row["budget"] == budget]
+        busy = [row for row in running if row["budget"] == budget]
+        scored = self._centred(own if len(own) >= SELF_SUFFICIENT else rows)
 
-    def suggest(self, trial_id: str) -> Record:
-        budget = min(self.started, key=self.started.__getitem__)
-        self.started[budget] += 1
-        self.next_number += 1
-        self.running[trial_id] = search = self.searches[budget]
-        return {"number": self.next_number - 1, "settings": {"budget": budget, **(search.suggest(trial_id) or {})}}
+        lead = max((pair for pair in scored if pair[1]), key=lambda pair: pair[1] or 0, default=None)
+        hints = [*sorted(self.earlier, key=lambda row: abs(row["budget"] - budget))[:2], self.base]
+        hints += [lead[0]] if lead and turns[budget] % 3 == 1 else []
+        tried = [self.space.point(row) for row in [*own, *busy]]
+        points = [point for point in map(self.space.point, hints) if not any(point.items() <= t.items() for t in tried)]
 
-    def on_trial_complete(self, trial_id: str, result: Record | None = None, error: bool = False) -> None:
-        self.running.pop(trial_id).on_trial_complete(
-            trial_id, {"score": self._value((result or {}).get("outcome", {}))}
-        )
+        seed = hash((self.base["seed"], number)) % 2**32
+        choice = suggestion(self.space, scored, busy, self.settings.sampler, seed) | (points[0] if points else {})
+        return {
+            "settings": assigned(self.base, choice | {"budget": budget}),
+            "bars": bars(own) if self.settings.prune else [],
+        }
 
-    def _value(self, outcome: Record) -> float:
-        """The sampler should shun settings that fail, so they rank below every score."""
-        score: float | None = outcome.get(self.score)
-        return -math.inf if score is None else score
-
-    def save(self, checkpoint_path: str) -> None:
-        """trials.parquet is the record."""
+    def _centred(self, rows: list[Record]) -> list[tuple[Record, float | None]]:
+        """Scores less their budget's median, so that trials with different budgets can be compared."""
+        metric = self.settings.metric
+        scored = [row for row in rows if row[metric] is not None]
+        middle = {
+            budget: statistics.median(row[metric] for row in scored if row["budget"] == budget)
+            for budget in {row["budget"] for row in scored}
+        }
+        return [(row, None if row[metric] is None else row[metric] - middle[row["budget"]]) for row in rows]

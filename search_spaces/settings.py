@@ -1,9 +1,10 @@
 """The settings of sweeps and searches."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal
 
-from ..cluster.fields import setting
+from ..cluster.fields import Strict, setting
 from ..sim.settings import SimulationSettings
 
 
@@ -19,13 +20,25 @@ class SweepSettings(SimulationSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchSettings(SimulationSettings):
-    budgets: list[int] = setting([500, 1500, 5000], "the ladder of K")
-    trials: int = setting(30, "trials in all, shared equally along the ladder", ge=1)
+class SearchLimits(Strict):
+    """What the budget search and the ensemble's search have in common."""
+
+    trials: int = setting(30, "trials in all", ge=1)
+    minutes: float | None = setting(None, "start no trial after this long", gt=0)
+    sampler: Literal["tpe", "gp"] = setting("tpe", "Optuna's tree-structured Parzen estimator, or a Gaussian process")
+    prune: bool = setting(True, "--no-prune runs every trial to its end")
+    space: dict[str, Any] = setting({}, "in --config: ranges or lists of any settings, to add to the usual space")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(SearchLimits, SimulationSettings):
+    budgets: list[int] = setting([500, 1500, 5000], "the ladder of K, which shares the trials equally")
     metric: Literal["balanced_accuracy", "accuracy", "auroc", "average_accuracy", "arrival_accuracy"] = setting(
         "balanced_accuracy", "validation score to maximise"
     )
-    tolerance: float = setting(0.01, "best.yaml takes the smallest K that scores within this of the best", ge=0)
+    tolerance: float = setting(0.01, "the answer is the smallest K that scores within this of the best", ge=0)
+    confirm_seeds: int = setting(3, "new seeds on which the best settings at each K are run again", ge=0)
+    start_from: Path | None = setting(None, "an earlier search, whose best settings are tried first")
 
 
 def simulation_part(settings: SimulationSettings) -> dict[str, Any]:

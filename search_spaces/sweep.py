@@ -9,19 +9,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..cluster.connection import connected
 from ..cluster.errors import HemostreamError
 from ..cluster.fields import Progress
-from ..cluster.resources import Resources
-from ..cluster.storage import read_json
+from ..cluster.job import Job
 from ..data.store import Cohort
-from ..sim.folder import SUMMARY_FILE, claim_run
+from ..sim.folder import SUMMARY_FILE, Run, claim_run
+from ..sim.metrics import holdouts, score_so_far
 from ..sim.records import Record
 from ..sim.run import run
 from ..sim.settings import SimulationSettings
-from ..trainers.registry import own_code
+from .choices import assigned
+from .scalars import write_run_scalars
 from .settings import SweepSettings, simulation_part
-from .table import trial_row, write_trials
+from .table import read_trials, trial_row, write_trials
+from .trials import run_list
 
 
 def combinations(settings: SweepSettings) -> list[Record]:
@@ -36,16 +37,8 @@ def combinations(settings: SweepSettings) -> list[Record]:
     }
     if empty := [name for name, values in axes.items() if not values]:
         raise HemostreamError(f"The grid has no values for {empty[0]}.")
-    trials = []
-    for values in itertools.product(*axes.values()):
-        trial = simulation_part(settings)
-        for name, value in zip(axes, values, strict=True):
-            if name.startswith("options."):
-                trial["options"] = trial["options"] | {name.removeprefix("options."): value}
-            else:
-                trial[name] = trial["options"] | value if name == "options" and isinstance(value, dict) else value
-        trials.append(trial)
-    return trials
+    base = simulation_part(settings)
+    return [assigned(base, dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
 
 
 def trial_name(settings: SimulationSettings) -> str:
@@ -55,36 +48,39 @@ def trial_name(settings: SimulationSettings) -> str:
 
 
 def run_sweep(
-    cohort: Cohort, trials: Mapping[str, SimulationSettings], out: Path, resources: Resources, progress: Progress
+    job: Job, cohort: Cohort, trials: Mapping[str, SimulationSettings], progress: Progress, part: str = ""
 ) -> None:
-    runs = out.resolve() / "runs"
-    outcomes: dict[str, Record] = {
-        name: {"status": "complete", **read_json(runs / name / SUMMARY_FILE)}
-        for name in trials
-        if (runs / name / SUMMARY_FILE).exists()
-    }
+    """Into the job's folder, or its subfolder `part`."""
+    out, shared = job.out.path / part, job.out.location / part
+    earlier = {row["trial"]: row for row in read_trials(out)}
+
+    def outcome_of(name: str) -> Record:
+        finished = Run(out / "runs" / name)
+        if name not in earlier or earlier[name]["status"] != "complete":
+            write_run_scalars(job.out.path, f"{part}/{name}".strip("/"), finished)
+        curve = [score_so_far(rows, "balanced_accuracy") for rows in holdouts(finished.predictions).values()]
+        return {"status": "complete", "curve": curve, "node": earlier.get(name, {}).get("node"), **finished.summary}
 
     def record() -> None:
         write_trials(out, [trial_row(n, asdict(trials[n]), outcomes.get(n, {"status": "not run"})) for n in trials])
+        job.out.push()
         progress(len(outcomes), len(trials))
 
     def trial(config: Record) -> Record:
-        folder = runs / config["name"]
-        run(cohort, SimulationSettings(**json.loads(config["settings"])), folder)
-        return read_json(folder / SUMMARY_FILE)
+        run(cohort, SimulationSettings(**config["settings"]), shared / "runs" / config["name"])
+        return {}
 
     def finished(config: Record, outcome: Record) -> None:
-        outcomes[config["name"]] = outcome
+        name = config["name"]
+        job.out.pull(Path(part, "runs", name))
+        outcomes[name] = outcome_of(name) | outcome if outcome["status"] == "complete" else outcome
         record()
 
-    record()
+    outcomes = {name: outcome_of(name) for name in trials if (out / "runs" / name / SUMMARY_FILE).exists()}
     pending = [name for name in trials if name not in outcomes]
+    out.mkdir(exist_ok=True)
     for name in pending:
-        (runs / name).mkdir(parents=True, exist_ok=True)
-        claim_run(runs / name, cohort, trials[name])
-    if pending:
-        with connected(resources, own_code(trial.method for trial in trials.values())) as cluster:
-            from .trials import ListSearcher, run_trials
-
-            configs = [{"name": name, "settings": json.dumps(asdict(trials[name]))} for name in pending]
-            run_trials(trial, ListSearcher(configs), len(configs), finished, cluster, resources)
+        (out / "runs" / name).mkdir(parents=True, exist_ok=True)
+        claim_run(out / "runs" / name, cohort, trials[name])
+    record()
+    run_list(job, trial, [{"name": name, "settings": asdict(trials[name])} for name in pending], finished)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cluster.errors import HemostreamError
+from ..cluster.remote import shown
 from ..cluster.storage import claim, read_json, read_versioned
 from ..data.store import Cohort
 from .records import Record, read_records
@@ -23,15 +24,15 @@ ATTENDED_FILE = "attended.parquet"
 REPORT_FILE = "report.html"
 
 
-def provenance(cohort: Cohort) -> dict[str, Any]:
+def library_versions() -> dict[str, Any]:
     packages = ("hemostream", "numpy", "pyarrow", "ray", "torch")
     versions = {name: found.version for name in packages for found in metadata.distributions(name=name)}
-    return {
-        "cohort": str(cohort.folder),
-        "cell_shape": cohort.cell_shape,
-        "encoder": cohort.encoder,
-        "versions": {"python": platform.python_version(), **versions},
-    }
+    return {"versions": {"python": platform.python_version(), **versions}}
+
+
+def provenance(cohort: Cohort) -> dict[str, Any]:
+    own = {"cohort": shown(cohort.location), "cell_shape": cohort.cell_shape, "encoder": cohort.encoder}
+    return own | library_versions()
 
 
 def claim_run(out: Path, cohort: Cohort, settings: SimulationSettings) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from .records import Record
 from .scores import Floats, Scores, mean, number, ratio
 
-FINAL_SCORES = ("accuracy", "balanced_accuracy", "auroc", "f1", "kappa", "calibration_error")
+FINAL_SCORES = ("accuracy", "balanced_accuracy", "auroc", "f1", "weighted_f1", "kappa", "calibration_error")
 
 
 def grouped(rows: Iterable[Record], key: str) -> dict[Any, list[Record]]:
@@ -81,18 +81,25 @@ def days_to_recognise(predictions: Iterable[Record], window: int = 5, needed: in
     return days
 
 
+def score_so_far(predictions: Sequence[Record], name: str) -> float | None:
+    """One score of `summarise`."""
+    if name == "arrival_accuracy":
+        return number(Scores(scored_arrivals(predictions)).accuracy())
+    if name == "average_accuracy":
+        return number(mean(np.array([Scores(rows).accuracy() for rows in holdouts(predictions).values()])))
+    return number(getattr(Scores(final_holdout(predictions)), name)())
+
+
 def summarise(predictions: Sequence[Record]) -> dict[str, Any]:
     final = Scores(final_holdout(predictions))
     matrix = task_matrix(predictions)
     by_class = zip(final.classes, final.sensitivity(), final.specificity(), strict=True)
     return {
         **{name: number(getattr(final, name)()) for name in FINAL_SCORES},
-        "average_accuracy": number(
-            mean(np.array([Scores(rows).accuracy() for rows in holdouts(predictions).values()]))
-        ),
+        "average_accuracy": score_so_far(predictions, "average_accuracy"),
         "forgetting": matrix.forgetting(),
         "backward_transfer": matrix.backward_transfer(),
-        "arrival_accuracy": number(Scores(scored_arrivals(predictions)).accuracy()),
+        "arrival_accuracy": score_so_far(predictions, "arrival_accuracy"),
         "classes": {name: {"sensitivity": number(one), "specificity": number(other)} for name, one, other in by_class},
         "days_to_recognise": days_to_recognise(predictions),
     }

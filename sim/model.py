@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cluster import hardware
+from ..cluster import hardware, team
 from ..cluster.errors import DoesNotFitError
 from ..data.samples import Cells, Sample
 from ..data.store import Cohort
@@ -67,6 +67,8 @@ class Model:
             rng=np.random.default_rng([self.settings.seed, first]),
         )
         self.method.learn(arrival)
+        # Processors round differently, and workers with unequal memories would take unequal numbers of steps.
+        self.method.memory = team.from_leader(self.method.memory)
         if not self.method.keeps_everything and self.memory_bytes > self.setup.budget_bytes:
             raise DoesNotFitError(
                 f"{self.settings.method} holds {self.memory_bytes:,} bytes, and a budget of {self.settings.budget} "

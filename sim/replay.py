@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ..cluster import team
 from ..data.samples import Sample
 from ..data.store import Cohort
 from .arrivals import Plan
@@ -54,6 +55,8 @@ class Replay:
         }
 
     def _diagnose(self, samples: Sequence[Sample], cohort: Cohort, plan: Plan, context: Record) -> None:
+        if not team.leads():
+            return
         prediction = self.model.predict([cohort.cells(sample.sample_id) for sample in samples])
         classes = list(self.model.classes)
         novelty = [None] * len(samples) if prediction.novelty is None else prediction.novelty.astype("f").tolist()

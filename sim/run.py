@@ -4,7 +4,9 @@ import shutil
 import time
 from pathlib import Path
 
+from ..cluster import team
 from ..cluster.fields import Progress, quiet
+from ..cluster.remote import working_in
 from ..cluster.storage import write_json
 from ..data.store import Cohort
 from . import snapshot
@@ -28,21 +30,25 @@ def run(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> None:
     """Go on from the last checkpoint in `out`, if any."""
-    if (out / SUMMARY_FILE).exists():
-        return
-    steps = plan(cohort.samples, settings)
-    replay = _resume(out) or Replay(Model(settings, cohort.cell_shape, cohort.encoder))
-    saved = time.monotonic()
-    for done in replay.play(steps, cohort):
-        if done < len(steps.steps) and time.monotonic() - saved >= checkpoint_seconds:
-            _checkpoint(replay, out)
-            saved = time.monotonic()
-        progress(done, len(steps.steps))
-    ModelFolder(out / "model").add(replay.model, "simulation")
-    write_exhibits(replay, cohort, out)
-    _write_tables(replay, out)
-    write_json(out / SUMMARY_FILE, replay.summary())
-    shutil.rmtree(out / "checkpoints", ignore_errors=True)
+    with working_in(out) as mirror:
+        folder = mirror.path
+        if (folder / SUMMARY_FILE).exists():
+            return
+        steps = plan(cohort.samples, settings)
+        replay = _resume(folder) or Replay(Model(settings, cohort.cell_shape, cohort.encoder))
+        saved = time.monotonic()
+        for done in replay.play(steps, cohort):
+            if team.leads() and done < len(steps.steps) and time.monotonic() - saved >= checkpoint_seconds:
+                _checkpoint(replay, folder)
+                mirror.push()
+                saved = time.monotonic()
+            progress(done, len(steps.steps))
+        if team.leads():
+            ModelFolder(folder / "model").add(replay.model, "simulation")
+            write_exhibits(replay, cohort, folder)
+            _write_tables(replay, folder)
+            write_json(folder / SUMMARY_FILE, replay.summary())
+            shutil.rmtree(folder / "checkpoints", ignore_errors=True)
 
 
 def _write_tables(replay: Replay, folder: Path) -> None:
@@ -55,13 +61,16 @@ def _checkpoint(replay: Replay, out: Path) -> None:
     partial = out / "checkpoints" / "partial"
     snapshot.save(replay.model, partial)
     _write_tables(replay, partial)
-    partial.rename(partial.with_name(f"{len(replay.steps):06d}"))
+    whole = partial.with_name(f"{len(replay.steps):06d}")
+    shutil.rmtree(whole, ignore_errors=True)
+    partial.rename(whole)
     for older in _checkpoints(out)[:-1]:
         shutil.rmtree(older)
 
 
 def _checkpoints(out: Path) -> list[Path]:
-    return sorted(out.glob("checkpoints/[0-9]*"))
+    """An upload has no rename, so there it is the last file that shows a checkpoint whole."""
+    return sorted(path.parent for path in out.glob(f"checkpoints/[0-9]*/{STEPS_FILE}"))
 
 
 def _resume(out: Path) -> Replay | None:

@@ -67,6 +67,19 @@ class Scores:
         """The unweighted mean over the classes that occur or are predicted."""
         return mean(self.class_f1())
 
+    def weighted_precision(self) -> Floats:
+        """Weighted by class size, like the next two. A class that is never predicted has precision 0."""
+        return self._weighted(ratio(self._hits, self._called))
+
+    def weighted_recall(self) -> Floats:
+        return self._weighted(self.sensitivity())
+
+    def weighted_f1(self) -> Floats:
+        return self._weighted(self.class_f1())
+
+    def _weighted(self, by_class: Floats) -> Floats:
+        return ratio(np.nansum(by_class * self._actual, -1), self._total)
+
     def kappa(self) -> Floats:
         chance = ratio((self._actual * self._called).sum(-1), self._total**2)
         return ratio(self.accuracy() - chance, 1 - chance)

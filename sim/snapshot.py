@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import safetensors
-import safetensors.torch
 
-from ..cluster.errors import HemostreamError
-from ..cluster.storage import read_json, replacing, write_json
+from ..cluster.storage import read_json, write_json
 from ..data.store import open_arrow
 from ..data.writer import write_table
 from ..trainers.memory import Rows
+from ..trainers.tensors import load_tensors, save_tensors
 from .model import Learned, Model
 from .settings import ModelSettings
 
@@ -26,9 +24,7 @@ WEIGHTS = "weights.safetensors"
 
 def save(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    weights = {name: tensor.detach().cpu().contiguous() for name, tensor in model.method.weights().items()}
-    with replacing(folder / WEIGHTS) as partial:
-        partial.write_bytes(safetensors.torch.save(weights))
+    save_tensors(folder / WEIGHTS, model.method.weights())
     for name, rows in model.method.memory.items():
         write_table(folder / f"memory-{name}.arrow", _to_arrow(rows))
     schema = pa.schema({field.name: pa.string() for field in fields(Learned)})
@@ -52,10 +48,7 @@ def load(folder: Path) -> Model:
     model.learned = [Learned(**row) for row in open_arrow(folder / LEARNED).read_all().to_pylist()]
     for name in state["memory"]:
         model.method.memory[name] = _from_arrow(open_arrow(folder / f"memory-{name}.arrow").read_all())
-    try:
-        weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
-    except safetensors.SafetensorError as error:
-        raise HemostreamError(f"{folder / WEIGHTS} is damaged: {error}") from error
+    weights = load_tensors(folder / WEIGHTS)
     if model.classes:
         model.method.load_weights(weights)
     return model

@@ -14,6 +14,10 @@ from hemostream.sim.replay import Replay
 
 IN_PROCESS = Resources(ray=False, threads=1)
 QUICK = {"epochs": 2, "cells_per_bag": 8, "budget": 400}
+TINY_ENSEMBLE = {
+    "networks": ["nin", "all-cnn"], "pretrained": [], "image_size": 16, "epochs": 2, "batch_size": 8, "folds": 2,
+    "trials": 2, "space": {"epochs": [10], "learning_rate": {"low": 1e-3, "high": 1e-2}},
+}  # fmt: skip
 COMMAND = [sys.executable, "-P", "-m", "hemostream.cli"]
 
 
@@ -79,6 +83,25 @@ def write_images(folder, ids, count=3):
         (folder / name).mkdir(parents=True)
         for number in range(count):
             Image.fromarray(rng.integers(256, size=(40, 40, 3), dtype=np.uint8)).save(folder / name / f"{number}.png")
+    return folder
+
+
+def draw_cell(side, radius, centre, rng):
+    from PIL import Image
+
+    rows, columns = np.mgrid[:side, :side]
+    inside = np.hypot(columns - centre[0], rows - centre[1]) <= radius
+    return Image.fromarray((inside[..., None] * rng.integers(80, 160, (side, side, 3))).astype(np.uint8))
+
+
+def write_cells(folder):
+    """Small and large cells on black, in a folder for each class and in it one for each subject."""
+    rng = np.random.default_rng(0)
+    for label, radius in (("small", 8), ("large", 15)):
+        for subject in range(8):
+            (own := folder / label / f"{label}{subject}").mkdir(parents=True)
+            for number in range(4):
+                draw_cell(48, radius + rng.random(), rng.integers(20, 28, 2), rng).save(own / f"{number}.png")
     return folder
 
 

@@ -32,6 +32,8 @@ class Batch:
     """(bags,): which of the given bags these are."""
     fresh: int = 0
     """How many of the given bags are the arrival's. They come first."""
+    weight: float = 1.0
+    """Its share of a step that several workers take together."""
 
     @property
     def remembered(self) -> Array:

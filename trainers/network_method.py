@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from ..cluster import hardware
+from ..cluster import hardware, team
 from ..data.samples import Cells
 from .batches import Array, Batch, draw, in_order, sampled, schedule, shifted, to_device
 from .memory import Rows
@@ -84,7 +84,11 @@ class NetworkMethod(Method):
         def loss(batch: Batch) -> Tensor:
             return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
 
-        self.trainer.fit((replace(shifted(gather(index), shift, arrival.rng), fresh=fresh) for index in steps), loss)
+        def batch(index: Array, weight: float) -> Batch:
+            return replace(shifted(gather(index), shift, arrival.rng), fresh=fresh, weight=weight)
+
+        with team.own_draws(arrival.rng):
+            self.trainer.fit((batch(*team.share(index)) for index in steps), loss)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         return cross_entropy(output.logits, labels)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from ..cluster import hardware
+from ..cluster import hardware, team
 from ..cluster.errors import HemostreamError
 from .batches import Batch
 from .network import AttentionMIL
@@ -51,8 +51,10 @@ class Trainer:
         for batch in batches:
             with hardware.autocast(self.dtype):
                 value = loss(batch)
-            self._step(list(torch.autograd.grad(value, self._weights, materialize_grads=True)))
-            total += value.detach()
+            gradients = torch.autograd.grad(value, self._weights, materialize_grads=True)
+            value, *summed = team.summed([value.detach(), *gradients], batch.weight)
+            self._step(summed)
+            total += value
         if not (total + sum(weight.detach().sum() for weight in self._weights)).isfinite():
             raise HemostreamError(f"The loss diverged at a learning rate of {self.recipe.learning_rate:g}. Lower it.")
 

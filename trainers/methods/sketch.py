@@ -68,11 +68,13 @@ class Sketch(NetworkMethod):
             self._fit_axes([*raw.bags(), *arrival.bags], np.concatenate([raw.labels(), arrival.labels]), arrival.rng)
         codec = self.codec
         room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes", "evidence"))
-        size = self._code_size(room, len(arrival.bags), codec, settling)
+        wanted = self.options.cell_bytes or code_size(room, self.memory["samples"].count + len(arrival.bags), codec)
+        # Codes can be cut but not made longer, so they are cut only once they have been rehearsed.
+        size = min(wanted, codec.longest) if settling else self.stored["cells"].shape[2]
         if raw.count:
             old = Sketches.encode(codec, raw.bags(), raw.serials(), raw.labels(), size)
         else:
-            old = Sketches(Rows(), []) if settling else Sketches.unpack(self.memory["samples"], self.stored, size)
+            old = Sketches(Rows(), []) if settling else Sketches.unpack(self.memory["samples"], self.stored)
         new = Sketches.encode(codec, arrival.bags, arrival.serials, arrival.labels, size)
 
         recipe, options = self.setup.recipe, self.options
@@ -83,7 +85,7 @@ class Sketch(NetworkMethod):
         self.train_on(rehearsal, rehearsal.labels, arrival)
 
         fresh = len(arrival.bags) + len(raw.starts())
-        self.memory["samples"], self.stored = old.plus(new).pack(room, fresh, arrival.rng)
+        self.memory["samples"], self.stored = old.plus(new).pack(room, min(wanted, size), fresh, arrival.rng)
         if settling and arrival.serials[-1] + 1 < SETTLING_SAMPLES:
             self._keep_raw(raw, arrival, room - self.memory["samples"].nbytes - self.stored.nbytes)
 
@@ -98,13 +100,6 @@ class Sketch(NetworkMethod):
                 bias += weight @ old.basis @ (new.centre - old.centre) * network.pooling.gain
                 weight.copy_(weight @ turn)
         self.memory |= new.tables
-
-    def _code_size(self, room: int, fresh: int, codec: Codec, settling: bool) -> int:
-        """Stored codes can be cut, but not made longer."""
-        size = min(
-            self.options.cell_bytes or code_size(room, self.memory["samples"].count + fresh, codec), codec.longest
-        )
-        return int(size if settling else min(size, self.stored["cells"].shape[2]))
 
     def _keep_raw(self, raw: Rows, arrival: Arrival, room: int) -> None:
         bags = [bag[arrival.rng.permutation(len(bag))[:SETTLING_CELLS]] for bag in arrival.bags]

@@ -1,0 +1,67 @@
+"""A command's use of Ray. It connects only once there is work to do, and checks the cluster first."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from .connection import Cluster, connected
+from .errors import HemostreamError, refuse
+from .fields import Progress, log, quiet
+from .remote import Mirror, editing
+from .resources import Resources
+
+T = TypeVar("T")
+
+
+class Job:
+    def __init__(
+        self, resources: Resources, out: Mirror, inputs: Sequence[Path], modules: Sequence[Path], stack: ExitStack
+    ) -> None:
+        self.resources, self.out = resources, out
+        self._inputs, self._modules, self._stack = inputs, modules, stack
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        cluster = self._stack.enter_context(connected(self.resources, self._modules))
+        cluster.threads(self.resources, alone=True)
+        if cluster.joined:
+            from .checks import examine
+
+            found = [f"{node.address} {text}" for node in examine(self._inputs, self.out) for text in node.problems]
+            refuse("The cluster cannot run this job:", found)
+        if cluster.dashboard:
+            log.info("Ray dashboard: %s", cluster.dashboard)
+        return cluster
+
+    @property
+    def slots(self) -> int:
+        """How many trials run at a time."""
+        return self.cluster.slots(self.resources) if self.resources.ray else 1
+
+    def train(self, loop: Callable[[Progress], T], progress: Progress = quiet) -> T:
+        """Run one loop with all the cores that it can use."""
+        self.out.push()
+        if not self.resources.ray:
+            from .hardware import use_threads
+
+            with use_threads(self.resources.threads):
+                return loop(progress)
+        threads = self.cluster.threads(self.resources, alone=True)
+        from .train import run_on_workers
+
+        with self.cluster.telling_of_waits(threads * self.resources.workers):
+            return run_on_workers(loop, self.resources.workers, threads, self.cluster.gpus > 0, progress)
+
+    def disconnect(self) -> None:
+        self._stack.close()
+
+
+@contextmanager
+def job(resources: Resources, out: Path | str, inputs: Sequence[Path], modules: Sequence[Path] = ()) -> Iterator[Job]:
+    """Owns the folder `out` during the block. Workers must see `inputs`, and are sent the user's `modules`."""
+    if resources.workers > 1 and not resources.ray:
+        raise HemostreamError("Several workers need Ray. Leave out --no-ray.")
+    with editing(out) as mirror, ExitStack() as stack:
+        yield Job(resources, mirror, inputs, modules, stack)

@@ -1,0 +1,50 @@
+"""Cross-validation folds and a test set of cell images, by subject or by image."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from ..cluster.errors import HemostreamError, refuse
+from .samples import lot
+
+TEST = -1
+"""The fold of the test images."""
+TEST_SHARE = 0.15
+
+
+def assign_folds(rows: list[dict[str, Any]], by_subject: bool, folds: int, seed: int) -> None:
+    """Each class's groups, largest first, go to the fold that most lacks that class. Fold 0 gets the first."""
+    members = defaultdict(list)
+    for row, group in zip(rows, _groups(rows, by_subject), strict=True):
+        members[group].append(row)
+    shares = {**dict.fromkeys(range(folds), (1 - TEST_SHARE) / folds), TEST: TEST_SHARE}
+    totals, placed, filled = Counter(row["label"] for row in rows), Counter[tuple[str, int]](), Counter[int]()
+    for group in sorted(members, key=lambda group: (-len(members[group]), lot(seed, group))):
+        label = Counter(row["label"] for row in members[group]).most_common(1)[0][0]
+        lack = {fold: (share * totals[label] - placed[label, fold], -filled[fold]) for fold, share in shares.items()}
+        fold = max(lack, key=lack.__getitem__) if placed[label, 0] else 0
+        for row in members[group]:
+            row["fold"] = fold
+            placed[row["label"], fold] += 1
+            filled[fold] += 1
+    unit = "subjects" if by_subject else "different images"
+    if len(+filled) <= folds:
+        raise HemostreamError(f"{len(members)} {unit} are too few for {folds} folds and a test set. Lower --folds.")
+    refuse(
+        f"Every class needs {unit} in two folds at least, or a fold could not learn it:",
+        [label for label in sorted(totals) if sum(placed[label, fold] > 0 for fold in range(folds)) < 2],
+    )
+
+
+def _groups(rows: list[dict[str, Any]], by_subject: bool) -> list[str]:
+    """What must stay on one side of a split: identical images, and with them the subjects that share one."""
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while name in parents:
+            name = parents[name]
+        return name
+
+    for row in rows:
+        if by_subject and row["subject"] and (image := root(row["digest"])) != (subject := root(row["subject"])):
+            parents[image] = subject
+    return [root(row["digest"]) for row in rows]

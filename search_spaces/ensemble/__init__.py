@@ -1,0 +1,1 @@
+"""The seven steps of ensemble-ALL, with its search."""

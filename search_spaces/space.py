@@ -1,0 +1,61 @@
+"""What a search may choose: a range or a list of values for each setting, as YAML gives them."""
+
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import yaml
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from ..cluster.errors import HemostreamError
+from ..sim.records import Record
+from .choices import value_of
+
+
+def ready_made(name: str) -> Record:
+    return dict(yaml.safe_load((resources.files(__package__) / "spaces" / f"{name}.yaml").read_bytes()))
+
+
+@dataclass(frozen=True)
+class Space:
+    distributions: dict[str, BaseDistribution]
+
+    @classmethod
+    def of(cls, ranges: Record, settings: Record) -> "Space":
+        """A range is of whole numbers if the value in `settings` is one."""
+        return cls({name: _distribution(name, given, value_of(settings, name)) for name, given in ranges.items()})
+
+    def extremes(self) -> list[Record]:
+        """Each choice and each end of a range, for checking that the settings allow it."""
+        return [
+            {name: value}
+            for name, kind in self.distributions.items()
+            for value in getattr(kind, "choices", None) or (vars(kind)["low"], vars(kind)["high"])
+        ]
+
+    def point(self, row: Record) -> Record:
+        """Those of a trial's settings that lie in the space."""
+        values = {name: value_of(row, name) for name in self.distributions}
+        return {name: value for name, value in values.items() if _holds(self.distributions[name], value)}
+
+
+def _holds(kind: BaseDistribution, value: Any) -> bool:
+    if isinstance(kind, CategoricalDistribution):
+        return value in kind.choices
+    return value is not None and bool(vars(kind)["low"] <= value <= vars(kind)["high"])
+
+
+def _distribution(name: str, given: Any, usual: Any) -> BaseDistribution:
+    try:
+        if isinstance(given, list):
+            return CategoricalDistribution([float(value) if isinstance(usual, float) else value for value in given])
+        if given.keys() - {"log"} != {"low", "high"}:
+            raise ValueError(f"it has {', '.join(given)}")
+        low, high, log = float(given["low"]), float(given["high"]), bool(given.get("log"))
+        if isinstance(usual, int) or (usual is None and low.is_integer() and high.is_integer()):
+            return IntDistribution(int(low), int(high), log=log)
+        return FloatDistribution(low, high, log=log)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise HemostreamError(
+            f"The space of {name} must be a list, or such as {{low: 1, high: 9, log: true}} ({error})."
+        ) from None

@@ -1,0 +1,1 @@
+"""Ensemble-ALL: the networks that classify single cell images, and their training."""

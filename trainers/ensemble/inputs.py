@@ -1,0 +1,71 @@
+"""What a network is trained on: images augmented on the device, or a fixed body's outputs computed once."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...cluster import hardware, team
+from ...data.image_table import ImageTable
+from ..batches import Array, to_device
+
+
+class Inputs(Protocol):
+    def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
+        """The images at `index`: augmented, if there is an `rng`."""
+
+
+def on_device(pixels: Array) -> Tensor:
+    """(images, height, width, 3) uint8 -> (images, 3, height, width) float32, channels last."""
+    return to_device(pixels).permute(0, 3, 1, 2).float()
+
+
+def augmented(pixels: Tensor, colour_jitter: float, rng: np.random.Generator) -> Tensor:
+    """Each image is turned and mirrored, and gets a brightness and a tint. Black stays black, and sizes stay."""
+    turns = [lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.transpose(2, 3)]
+    for turn in turns[: 3 if pixels.shape[2] == pixels.shape[3] else 2]:
+        pixels = torch.where(to_device(rng.random((len(pixels), 1, 1, 1)) < 0.5), turn(pixels), pixels)
+    brightness, tint = (rng.standard_normal((len(pixels), channels, 1, 1), np.float32) for channels in (1, 3))
+    return pixels * to_device(np.exp(colour_jitter * (brightness + tint / 3)))
+
+
+@dataclass(frozen=True)
+class Images:
+    table: ImageTable
+    colour_jitter: float
+
+    def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
+        pixels = on_device(self.table.pixels(index))
+        return augmented(pixels, self.colour_jitter, rng) if rng else pixels
+
+
+@dataclass(frozen=True)
+class Outputs:
+    values: Tensor
+    """(views, images, width). View 0 is of the image as it is, and the others are augmented."""
+
+    @classmethod
+    def of(cls, body: nn.Module, images: Images, views: int, dtype: torch.dtype, rng: np.random.Generator) -> "Outputs":
+        every = np.arange(len(images.table.rows))
+        with team.own_draws(rng):
+            own, weight = team.share(every)
+            found = torch.stack([applied(body, images, own, dtype, rng if view else None) for view in range(views)])
+        values = found.new_zeros(views, len(every), found.shape[2]).index_copy_(1, to_device(own), found)
+        return cls(team.summed([values], bool(weight))[0])
+
+    def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
+        views = rng.integers(len(self.values), size=len(index)) if rng else 0
+        return self.values.flatten(0, 1).index_select(0, to_device(views * self.values.shape[1] + index))
+
+
+@torch.no_grad()
+def applied(
+    network: nn.Module, inputs: Inputs, index: Array, dtype: torch.dtype, rng: np.random.Generator | None = None
+) -> Tensor:
+    """On a processor, batches whose activations stay in the cache are the fastest."""
+    size = len(index) if isinstance(inputs, Outputs) else 128 if hardware.device().type == "cuda" else 16
+    network.eval()
+    with hardware.autocast(dtype):
+        return torch.cat([network(inputs(index[at : at + size], rng)) for at in range(0, len(index), size)])
