@@ -7,9 +7,9 @@ demo: install
 	$(BIN)/hemostream demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# Needs chromium, strace and iproute2, and the right to make a network namespace.
+# Needs chromium, strace, iproute2, sshd, rsync and SeaweedFS's weed, and root for its namespaces.
 test-system: install
 	$(BIN)/pytest -m system
 

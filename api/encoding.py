@@ -24,7 +24,7 @@ def encoder_for(
         "feature_maps": settings.feature_maps or None,
     }
     given = {key: value for key, value in given.items() if value}
-    encoder = None
+    encoder: Encoder | None = None
     if not source.has_images:
         if given.keys() - {"name"}:
             raise HemostreamError(

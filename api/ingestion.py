@@ -1,13 +1,21 @@
 """`ingest`: a laboratory's files to a cohort."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from ..cluster.connection import cluster_address
 from ..cluster.fields import Progress, quiet
-from ..cluster.storage import owning, read_versioned, require_empty
+from ..cluster.job import Job, job
+from ..cluster.resources import Resources
+from ..cluster.storage import read_versioned, require_empty
 from ..data import ingest as joining
-from ..data.labels import read_labels
+from ..data.bags import Reading, read_bag, read_bags
+from ..data.labels import by_slide, read_labels
 from ..data.settings import IngestSettings
-from ..data.sources import find_samples
+from ..data.sources import Source, find_samples
 from ..data.store import FORMAT_VERSION, MANIFEST, Cohort, is_cohort
 from .encoding import encoder_for
 from .validation import checked
@@ -19,20 +27,40 @@ def ingest(
     out: Path | str,
     settings: IngestSettings | None = None,
     progress: Progress = quiet,
+    resources: Resources | None = None,
 ) -> joining.Ingested:
-    """Store the samples of the table `labels`, whose images or feature files are under `source`, as a cohort."""
-    settings = checked(settings or IngestSettings())
-    out = Path(out)
-    if (out / MANIFEST).exists():
-        read_versioned(out / MANIFEST, "cohort", FORMAT_VERSION)
-    else:
-        require_empty(out)
-    with owning(out):
+    """Store the samples of the table `labels`, whose images or features are under `source`, as a cohort.
+
+    With a cluster's address, images are encoded on all its nodes. Otherwise Ray is not started.
+    """
+    settings, resources = checked(settings or IngestSettings()), checked(resources or Resources())
+    with job(resources, out, [Path(source)]) as running:
+        out, running.workers_write = running.out.path, False
+        if (out / MANIFEST).exists():
+            read_versioned(out / MANIFEST, "cohort", FORMAT_VERSION)
+        else:
+            require_empty(out)
         existing = Cohort(out, whole=False) if is_cohort(out) else None
         known = {sample.label for sample in existing.samples if sample.label} if existing else set()
         rows = read_labels(Path(labels), settings, known)
-        found = find_samples(Path(source), {row.sample_id for row in rows.values()})
+        rows, unmatched = by_slide(rows, settings.slides) if settings.slides else (rows, [])
+        found = find_samples(Path(source), {row.sample_id for row in rows.values()}, id_column=settings.id_column)
+        found = replace(found, notes=[*found.notes, *unmatched])
         encoder, record = encoder_for(found, settings, existing.encoder if existing else None)
         if existing and not settings.append:
             return joining.repeated(existing, rows, found, encoder)
-        return joining.ingest(out, existing, rows, found, encoder, record, settings.seed, progress)
+        read: Callable[[list[str]], Iterator[Reading]] = partial(read_bags, found, encoder=encoder)
+        if encoder and cluster_address(resources):
+            read = partial(_on_cluster, running, found, record)
+        return joining.ingest(out, existing, rows, found, read, record, settings.seed, progress)
+
+
+def _on_cluster(running: Job, source: Source, record: dict[str, Any], names: list[str]) -> Iterator[Reading]:
+    """Each worker makes the encoder from its record, and so checks that it has the same weights."""
+    cluster = running.cluster
+    from ..cluster.pool import spread
+
+    def prepare() -> Callable[[tuple[str, list[Path]]], Reading]:
+        return partial(read_bag, encoder=encoder_for(Source({}, True), IngestSettings(), record)[0])
+
+    yield from spread(prepare, ((name, source.files[name]) for name in names), cluster, running.resources)

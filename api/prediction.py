@@ -8,7 +8,7 @@ from ..cluster.errors import HemostreamError, refuse
 from ..cluster.fields import Progress, quiet
 from ..cluster.remote import fetch, is_remote
 from ..cluster.storage import write_text
-from ..data.bags import read_bags
+from ..data.bags import read_bags, usable
 from ..data.images import read_images
 from ..data.settings import IngestSettings
 from ..data.sources import find_images, find_samples
@@ -89,7 +89,7 @@ def _diagnoses(
         encoder, _ = encoder_for(
             found, IngestSettings(encoder=settings.encoder, weights=settings.weights), learner.encoder
         )
-        bags, total = read_bags(found.files, encoder, skipped), len(found.files)
+        bags, total = usable(read_bags(found, found.files, encoder), skipped), len(found.files)
     rows = []
     for row in diagnoses(learner, bags, settings.review_below, settings.attended):
         rows.append(row)

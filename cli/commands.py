@@ -23,9 +23,9 @@ def demo(arguments: Namespace, resources: api.Resources) -> None:
     _show_runs(result.runs, result.trials, result.folder)
 
 
-def ingest(arguments: Namespace, settings: api.IngestSettings) -> None:
+def ingest(arguments: Namespace, settings: api.IngestSettings, resources: api.Resources) -> None:
     with progress("samples") as shown:
-        result = api.ingest(arguments.source, arguments.labels, arguments.out, settings, shown)
+        result = api.ingest(arguments.source, arguments.labels, arguments.out, settings, shown, resources)
     print(f"Added {result.added} samples.")
     _show_cohort(result.cohort)
     show_list("Changed", result.changes)

@@ -52,9 +52,15 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", type=Path, default=Path("hemostream-demo"), help="folder (default: hemostream-demo)")
 
     ingest = _command(
-        commands, "ingest", "commands.ingest", "store images or features as a cohort", [api.IngestSettings]
+        commands,
+        "ingest",
+        "commands.ingest",
+        "store images or features as a cohort",
+        [api.IngestSettings, api.Resources],
     )
-    ingest.add_argument("source", type=Path, help="folder with a folder of images, or a feature file, for each sample")
+    ingest.add_argument(
+        "source", type=Path, help="a folder of images, or a feature file, for each sample; or a table of cells"
+    )
     ingest.add_argument("--labels", type=Path, required=True, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
     ingest.add_argument("--out", type=Path, required=True, metavar="COHORT", help="folder to write")
 

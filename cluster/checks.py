@@ -4,6 +4,7 @@ import hashlib
 import platform
 import uuid
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import metadata, resources
 from pathlib import Path
@@ -12,7 +13,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .errors import HemostreamError
-from .remote import Mirror, exists, shown
+from .remote import Mirror, absolute, exists, shown
 
 ANSWER_SECONDS = 90
 _FOLDERS = ("api", "cluster", "data", "search_spaces", "sim", "trainers")
@@ -26,21 +27,19 @@ class Node:
     problems: list[str]
 
 
-def examine(inputs: Sequence[Path], out: Mirror | None) -> list[Node]:
-    """A file with a new name shows that `out` is one folder for all nodes, and not a namesake on each."""
+def examine(inputs: Sequence[Path], outputs: Sequence[Mirror]) -> list[Node]:
+    """A file with a new name shows that an output is one folder for all nodes, and not a namesake on each."""
     marker = f"check-{uuid.uuid4().hex}"
-    paths = {path: f"cannot see {shown(path)}" for path in inputs}
-    if out:
-        paths[out.location / marker] = f"does not share {shown(out.location)} with this machine"
-        (out.path / marker).touch()
-    try:
-        if out:
+    paths = {absolute(path): f"cannot see {shown(path)}" for path in inputs}
+    with ExitStack() as stack:
+        for out in outputs:
+            paths[out.location / marker] = f"does not share {shown(out.location)} with this machine"
+            out.path.mkdir(parents=True, exist_ok=True)
+            (out.path / marker).touch()
+            stack.callback(out.push)
+            stack.callback((out.path / marker).unlink)
             out.push()
         return _ask(paths)
-    finally:
-        if out:
-            (out.path / marker).unlink()
-            out.push()
 
 
 def _ask(paths: dict[Path, str]) -> list[Node]:

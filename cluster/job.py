@@ -21,6 +21,8 @@ class Job:
     ) -> None:
         self.resources, self.out = resources, out
         self._inputs, self._modules, self._stack = inputs, modules, stack
+        self.workers_write = True
+        """If not, the nodes need not share `out`."""
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -29,7 +31,8 @@ class Job:
         if cluster.joined:
             from .checks import examine
 
-            found = [f"{node.address} {text}" for node in examine(self._inputs, self.out) for text in node.problems]
+            nodes = examine(self._inputs, [self.out] * self.workers_write)
+            found = [f"{node.address} {text}" for node in nodes for text in node.problems]
             refuse("The cluster cannot run this job:", found)
         if cluster.dashboard:
             log.info("Ray dashboard: %s", cluster.dashboard)

@@ -1,5 +1,6 @@
 """Writes that a crash cannot leave half done, and folders that one command owns at a time."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise HemostreamError(f"There is no space left for {path}. Free some, and repeat the command.") from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -19,6 +19,7 @@ from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from torch import distributed
+from torch._C._distributed_c10d import TCPStore
 
 from . import team
 from .connection import on_worker
@@ -104,7 +105,7 @@ def _in_team() -> Iterator[None]:
             os.environ.update(GLOO_SOCKET_IFNAME=name, NCCL_SOCKET_IFNAME=name)
     listener = socket.create_server((address, 0)) if rank == 0 else None
     host, port = broadcast_from_rank_zero(listener.getsockname() if listener else ("", 0))
-    store = distributed.TCPStore(host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None)
+    store = TCPStore(host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None)
     backend = "cpu:gloo,cuda:nccl" if ray.get_gpu_ids() else "gloo"
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=dt.timedelta(hours=1))
     try:

@@ -1,13 +1,16 @@
 """From a sample's files to its bag of cells, noting whatever cannot be used."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from .cell_table import CellTable
 from .features import as_cells, read_features
 from .images import Pixels, read_images
+from .limits import require_bag_within_limits
+from .sources import Source
 from .writer import Bag
 
 
@@ -20,16 +23,36 @@ class Encoder(Protocol):
     def __call__(self, images: Pixels) -> np.ndarray[Any, Any]: ...
 
 
-def read_bags(files: Mapping[str, Sequence[Path]], encoder: Encoder | None, skipped: list[str]) -> Iterator[Bag]:
-    """Yield the usable samples, and add a line to `skipped` for every file or sample left out."""
-    for sample_id, paths in files.items():
-        try:
-            yield _encode(sample_id, paths, encoder, skipped) if encoder else Bag(sample_id, read_features(paths[0]))
-        except ValueError as error:
-            skipped.append(f"sample {sample_id} ({paths[0].parent if encoder else paths[0]}): {error}")
+class Reading(NamedTuple):
+    bag: Bag | None
+    problems: list[str]
+    """A line for every file, or for the sample, left out."""
+
+
+def read_bag(item: tuple[str, Sequence[Path]], encoder: Encoder | None, table: CellTable | None = None) -> Reading:
+    """From a sample's id and files."""
+    (sample_id, paths), problems = item, list[str]()
+    try:
+        if encoder:
+            return Reading(_encode(sample_id, paths, encoder, problems), problems)
+        return Reading(Bag(sample_id, table.cells(sample_id) if table else read_features(paths[0])), [])
+    except ValueError as error:
+        return Reading(None, [*problems, f"sample {sample_id} ({paths[0].parent if encoder else paths[0]}): {error}"])
+
+
+def usable(readings: Iterable[Reading], skipped: list[str]) -> Iterator[Bag]:
+    for bag, problems in readings:
+        skipped += problems
+        if bag:
+            yield bag
+
+
+def read_bags(source: Source, names: Iterable[str], encoder: Encoder | None) -> Iterator[Reading]:
+    return (read_bag((name, source.files[name]), encoder, source.table) for name in names)
 
 
 def _encode(sample_id: str, paths: Sequence[Path], encoder: Encoder, skipped: list[str]) -> Bag:
+    require_bag_within_limits((len(paths), 1))
     features, names = [], []
     for read, images in read_images(paths, encoder.read, skipped):
         features.append(as_cells(encoder(images)))

@@ -1,19 +1,25 @@
 """Reading one sample's feature file."""
 
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .limits import TooLargeError, require_bag_within_limits
 from .samples import Cells
 
-_KEYS = ("features", "feats", "embeddings")
+FEATURE_SUFFIXES = (".h5", ".hdf5", ".npy", ".pt")
+FEATURE_NAMES = ("features", "feats", "embeddings", "embedding")
 
 
 def read_features(path: Path) -> Cells:
     """Raises ValueError, with the reason, for a file that is not a usable bag."""
     try:
         values = _load(path)
+    except TooLargeError:
+        raise
     except Exception as error:  # numpy, h5py and torch each have their own ways to fail on a bad file.
         reason = str(error).strip().split("\n")[0]
         raise ValueError(f"it cannot be read as an array of numbers ({reason[:120]})") from error
@@ -39,15 +45,15 @@ def as_cells(values: np.ndarray[Any, Any]) -> Cells:
 
 
 def _load(path: Path) -> np.ndarray[Any, Any]:
+    """Each kind is mapped or opened first, so that its size is known before memory is taken for it."""
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        return np.asarray(np.load(path, allow_pickle=False))
+        return np.asarray(_bag_in(np.load(path, mmap_mode="r", allow_pickle=False)))
     if suffix == ".pt":
         import torch
 
-        content = torch.load(path, map_location="cpu", weights_only=True)
-        tensor = _bag_in(content) if isinstance(content, dict) else content
-        return np.asarray(tensor.detach().float())
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        return np.asarray(_bag_in(content).detach().float())
     import h5py
 
     with h5py.File(path, "r") as file:
@@ -55,7 +61,9 @@ def _load(path: Path) -> np.ndarray[Any, Any]:
 
 
 def _bag_in(content: Any) -> Any:
-    for key in _KEYS:
-        if key in content:
-            return content[key]
-    raise ValueError(f"none of its entries is named {', '.join(_KEYS)}")
+    if isinstance(content, Mapping):
+        if not (names := [name for name in FEATURE_NAMES if name in content]):
+            raise ValueError(f"none of its entries is named {', '.join(FEATURE_NAMES)}")
+        content = content[names[0]]
+    require_bag_within_limits(tuple(content.shape))
+    return content

@@ -1,7 +1,7 @@
 """Joining a label table to its samples' files, into a new or an existing cohort."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -9,7 +9,9 @@ from typing import Any
 
 from ..cluster.errors import HemostreamError, refuse, some
 from ..cluster.fields import Progress
-from .bags import Encoder, read_bags
+from .bags import Encoder, Reading, read_bags, usable
+from .journal import journalled
+from .limits import MOST_CLASSES
 from .samples import Sample
 from .sources import Source
 from .splits import with_splits
@@ -32,7 +34,7 @@ def ingest(
     existing: Cohort | None,
     rows: Mapping[int, Sample],
     source: Source,
-    encoder: Encoder | None,
+    read: Callable[[list[str]], Iterator[Reading]],
     record: Mapping[str, Any],
     seed: int,
     progress: Progress,
@@ -47,10 +49,14 @@ def ingest(
             changes += _revise(samples, row)
         elif row.sample_id in source.files:
             samples[row.sample_id] = row
+    if (classes := len({sample.label for sample in samples.values()} - {None})) > MOST_CLASSES:
+        raise HemostreamError(
+            f"There are {classes:,} diagnoses, and the limit is {MOST_CLASSES:,}. Is the column right?"
+        )
     with_splits(list(samples.values()), seed, first_ingest=False)  # Fails now rather than after hours of encoding.
 
     new = {name: paths for name, paths in source.files.items() if name in samples and name not in places}
-    bags = read_bags(new, encoder, skipped)
+    bags = usable(journalled(out, new, record["hash"], read) if source.has_images else read(list(new)), skipped)
     first = next(bags, None)
     if first:
         shape = existing.cell_shape if existing else first.cells.shape[1:]
@@ -73,11 +79,9 @@ def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encod
     changes = [change for row in rows.values() if row.sample_id in samples for change in _revise(samples, row)]
     changes += [f"{name} is not in the table" for name in samples.keys() - listed]
     # Encoding every image again would take as long as the ingest did, so only feature files are compared.
-    files = {
-        name: paths for name, paths in source.files.items() if name in listed and not (encoder and name in samples)
-    }
+    names = [name for name in source.files if name in listed and not (encoder and name in samples)]
     stored = {place.digest for place in existing.places.values()}
-    for bag in read_bags(files, encoder, skipped):
+    for bag in usable(read_bags(source, names, encoder), skipped):
         if digest(bag.cells) not in stored:
             changes.append(f"{bag.sample_id} has {'other' if bag.sample_id in samples else 'new'} cells")
     if changes:
@@ -104,6 +108,7 @@ def _unmatched(rows: Mapping[int, Sample], source: Source, stored: Mapping[str, 
         ],
     )
     return [
+        *source.notes,
         *(f"row {number}: no files for sample {name}" for number, name in no_files.items()),
         *(f"sample {name} ({source.files[name][0]}): no row in the table" for name in no_row),
     ]

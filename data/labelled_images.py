@@ -30,7 +30,7 @@ def find_labelled(root: Path) -> tuple[list[LabelledImage], list[str]]:
 
 def _renamed(root: Path, paths: list[Path]) -> dict[Path, str]:
     """The first names of the preliminary test's numbered files. The final test's have the same numbers."""
-    originals = {}
+    originals: dict[Path, str] = {}
     for file in root.rglob("[!.]*prelim*.csv"):
         table = read_table(file, lambda row: row[:3] == _CNMC_COLUMNS)
         names = {row[1]: row[0] for row in table.rows.values() if row[1:]}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..cluster.errors import HemostreamError, refuse, some
 from .dates import date_order, parse_date
+from .features import FEATURE_SUFFIXES
 from .samples import Sample
 from .settings import IngestSettings
 from .tables import Table, read_table
@@ -34,7 +35,7 @@ _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
 def read_labels(path: Path, settings: IngestSettings, known_labels: Iterable[str] = ()) -> dict[int, Sample]:
     """Samples by row number. Diagnoses that differ only in case take the spelling of `known_labels`."""
     named = {role: name for role in COLUMN_NAMES if (name := getattr(settings, f"{role}_column"))}
-    wanted = COLUMN_NAMES | {role: (_key(name),) for role, name in named.items()}
+    wanted = COLUMN_NAMES | {role: (column_key(name),) for role, name in named.items()}
     table = read_table(path, lambda row: {"id", "label"} <= _columns(row, wanted).keys())
     columns = _columns(table.header, wanted)
     _check_columns(path, table, columns, ["id", "label", *named])
@@ -68,12 +69,37 @@ def read_labels(path: Path, settings: IngestSettings, known_labels: Iterable[str
     return samples
 
 
-def _key(name: str) -> str:
+def by_slide(patients: Mapping[int, Sample], path: Path) -> tuple[dict[int, Sample], list[str]]:
+    """STAMP's second table gives each patient's files. Returns samples by its rows, and what either table lacks."""
+    wanted = {"id": ("filename", "slideid", "slide"), "patient": _PATIENT}
+    table = read_table(path, lambda row: len(_columns(row, wanted)) == 2)
+    if len(columns := _columns(table.header, wanted)) < 2:
+        raise HemostreamError(f"{path} needs the columns PATIENT and FILENAME, and has: {some(table.header, 30)}.")
+    known, samples, owners, skipped = {row.sample_id: row for row in patients.values()}, {}, dict[str, str](), []
+    for number, row in table.rows.items():
+        name, patient = (row[columns[role]] if columns[role] < len(row) else "" for role in wanted)
+        name = _without_suffix(name.replace("\\", "/").rpartition("/")[2])
+        if name and owners.setdefault(name, patient) != patient:
+            raise HemostreamError(f"Row {number} of {path} gives {name} to {patient}, and another to {owners[name]}.")
+        if name and patient in known:
+            samples[number] = replace(known[patient], sample_id=name)
+        else:
+            skipped.append(f"row {number} of {path.name}: no file name, or patient {patient} is not in the label table")
+    lacking = known.keys() - set(owners.values())
+    return samples, skipped + [f"patient {name}: no row in {path.name}" for name in sorted(lacking)]
+
+
+def _without_suffix(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and (dot + suffix).lower() in FEATURE_SUFFIXES else name
+
+
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _columns(header: list[str], wanted: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
-    keys = [_key(name) for name in header]
+    keys = [column_key(name) for name in header]
     found = {role: [keys.index(name) for name in names if name in keys] for role, names in wanted.items()}
     return {role: indices[0] for role, indices in found.items() if indices}
 
@@ -85,9 +111,9 @@ def _check_columns(path: Path, table: Table, columns: Mapping[str, int], needed:
                 f"Found no {role} column in {path}, whose columns are: {some(table.header, 30) or 'none'}. "
                 f"Name it with --{role}-column."
             )
-    keys = Counter(map(_key, table.header))
+    keys = Counter(map(column_key, table.header))
     for index in columns.values():
-        if keys[_key(table.header[index])] > 1:
+        if keys[column_key(table.header[index])] > 1:
             raise HemostreamError(f"{path} has more than one column named {table.header[index]}.")
     if not table.rows:
         raise HemostreamError(f"{path} has no rows below its header.")
@@ -114,8 +140,8 @@ def _sample(row: Mapping[str, str], order: str) -> Sample:
     if received and diagnosed and diagnosed < received:
         raise ValueError(f"{row['id']} is diagnosed on {diagnosed}, before it was received on {received}")
     return Sample(
-        sample_id=row["id"],
-        patient_id=row.get("patient") or row["id"],
+        sample_id=_without_suffix(row["id"]),
+        patient_id=row.get("patient") or _without_suffix(row["id"]),
         label=given.get("label"),
         split=_SPLITS[split.casefold()] if split else None,
         task=int(task[1]) if task else None,

@@ -11,8 +11,11 @@ LARGEST_IMAGE = 4096
 MOST_CLASSES = 1000
 
 
+class TooLargeError(ValueError):
+    """Its message is the reason for leaving a sample out."""
+
+
 def require_bag_within_limits(shape: tuple[int, ...]) -> None:
-    """Raises ValueError, with the reason."""
     cells, *features = shape[1:] if len(shape) == 3 else shape or (1,)
     for found, most, unit in (
         (cells, MOST_CELLS, "cells"),
@@ -20,4 +23,4 @@ def require_bag_within_limits(shape: tuple[int, ...]) -> None:
         (math.prod(shape), MOST_VALUES, "values"),
     ):
         if found > most:
-            raise ValueError(f"it has {found:,} {unit}, and the limit is {most:,}")
+            raise TooLargeError(f"it has {found:,} {unit}, and the limit is {most:,}")

@@ -1,6 +1,7 @@
 """The settings of `ingest`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from ..cluster.fields import Strict, setting
@@ -29,6 +30,7 @@ class IngestSettings(Strict):
     )
     feature_maps: bool = setting(False, "store each cell's feature map in place of its pooled vector")
     append: bool = setting(False, "add new samples and diagnoses to an existing cohort")
+    slides: Path | None = setting(None, "table of PATIENT and FILENAME, if the label table has a row a patient")
     id_column: str | None = setting(None, "column of sample ids, if its name is not a common one")
     patient_column: str | None = setting(None, "column of patient ids")
     label_column: str | None = setting(None, "column of diagnoses")

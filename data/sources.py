@@ -2,14 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cluster.errors import HemostreamError, refuse
+from ..cluster.errors import HemostreamError, refuse, some
+from .cell_table import TABLE_SUFFIXES, CellTable
+from .features import FEATURE_SUFFIXES
 from .tables import tidy
 
-FEATURE_SUFFIXES = (".h5", ".hdf5", ".npy", ".pt")
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff")
 
 
@@ -19,13 +20,22 @@ class Source:
 
     files: dict[str, list[Path]]
     has_images: bool
+    table: CellTable | None = None
+    """What the samples are read from, if their file is one table of all cells."""
+    notes: Sequence[str] = ()
 
 
-def find_samples(root: Path, ids: Collection[str] = (), *, prefer_images: bool = False) -> Source:
+def find_samples(
+    root: Path, ids: Collection[str] = (), *, prefer_images: bool = False, id_column: str | None = None
+) -> Source:
     """Feature files are named after their sample. Images are in a folder that is, at any depth if `ids` are given."""
     if not root.exists():
         raise HemostreamError(f"There is no file or folder at {root}.")
     root = root.resolve()
+    if root.is_file() and root.suffix.lower() in TABLE_SUFFIXES:
+        table = CellTable(root, id_column)
+        notes = [f"columns {some(table.unused, 20)} of {root}: not taken for features"] * bool(table.unused)
+        return Source({name: [root] for name in table.rows}, False, table, notes)
     paths = [root] if root.is_file() else list(_walk(root))
     features = _feature_files([path for path in paths if path.suffix.lower() in FEATURE_SUFFIXES])
     images = _image_folders(root, [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES], ids)
@@ -61,6 +71,9 @@ def find_images(root: Path) -> list[Path]:
 
 def _walk(root: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(root, followlinks=True):
+        if Path(folder).is_symlink() and Path(folder).resolve() in (Path(folder).parent / "_").resolve().parents:
+            folders.clear()  # A link back to a folder above.
+            continue
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 

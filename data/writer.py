@@ -1,6 +1,7 @@
 """Writing a cohort. Shards never change once written, and replacing the table of samples is the only commit."""
 
 import hashlib
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from .samples import Cells, Sample
 from .store import FORMAT_VERSION, MANIFEST, SAMPLES, SAMPLES_SCHEMA, Cohort, Place
 
 SHARD_BYTES = 256 * 2**20
+JOURNAL = ".encoded"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ def commit(folder: Path, samples: Iterable[Sample], places: Mapping[str, Place])
     """Make `samples` the cohort's content, then delete the shards that none of them uses."""
     rows = [vars(sample) | vars(places[sample.sample_id]) for sample in sorted(samples, key=lambda s: s.sample_id)]
     write_table(folder / SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
+    shutil.rmtree(folder / JOURNAL, ignore_errors=True)
     used = {row["shard"] for row in rows}
     for path in chain(folder.glob("cells-*.arrow"), folder.glob(".cells-*.partial")):
         if path.name not in used:

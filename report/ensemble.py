@@ -52,9 +52,10 @@ def ensemble_sentences(found: Ensemble) -> list[str]:
     for key, where in (("cross_validation", f"In cross-validation by {config['split']}"), ("test", "On the test set")):
         if scores := summary[key]:
             counts = Counter(row["label"] for row in found.scored(6, test=key == "test")[ENSEMBLE])
+            images = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
             sentences.append(
                 f"{where}, the ensemble has a weighted F1 of {score(scores['weighted_f1'])} and a balanced accuracy of "
-                f"{score(scores['balanced_accuracy'])} ({', '.join(f'{n} {name}' for name, n in sorted(counts.items()))})."
+                f"{score(scores['balanced_accuracy'])} ({images} images)."
             )
     if pair := summary["pair"]:
         best = found.best_trial()

@@ -51,7 +51,7 @@ def _trial(cohort: Cohort, metric: str, config: Record) -> Record:
         if not stream.steps[done - 1].holdout:
             continue
         curve.append(team.from_leader(score_so_far(replay.predictions, metric)))
-        judged = len(replay.model.classes) >= JUDGED_FROM * classes and 1 < len(curve) and done < len(stream.steps)
+        judged = len(replay.model.classes) >= JUDGED_FROM * classes and len(curve) > 1 and done < len(stream.steps)
         if judged and falls_short(curve, config["bars"]):
             return {"status": "pruned", "curve": curve, "seconds": sum(step["seconds"] for step in replay.steps)}
     return replay.summary() | {"curve": curve}

@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 from ..cluster import team
-from ..cluster.fields import Progress, quiet
+from ..cluster.errors import HemostreamError
+from ..cluster.fields import Progress, log, quiet
 from ..cluster.remote import working_in
 from ..cluster.storage import write_json
 from ..data.store import Cohort
@@ -27,7 +28,6 @@ def run(
     settings: SimulationSettings,
     out: Path,
     progress: Progress = quiet,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
 ) -> None:
     """Go on from the last checkpoint in `out`, if any."""
     with working_in(out) as mirror:
@@ -38,7 +38,7 @@ def run(
         replay = _resume(folder) or Replay(Model(settings, cohort.cell_shape, cohort.encoder))
         saved = time.monotonic()
         for done in replay.play(steps, cohort):
-            if team.leads() and done < len(steps.steps) and time.monotonic() - saved >= checkpoint_seconds:
+            if team.leads() and done < len(steps.steps) and time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 _checkpoint(replay, folder)
                 mirror.push()
                 saved = time.monotonic()
@@ -64,7 +64,7 @@ def _checkpoint(replay: Replay, out: Path) -> None:
     whole = partial.with_name(f"{len(replay.steps):06d}")
     shutil.rmtree(whole, ignore_errors=True)
     partial.rename(whole)
-    for older in _checkpoints(out)[:-1]:
+    for older in _checkpoints(out)[:-2]:
         shutil.rmtree(older)
 
 
@@ -74,7 +74,10 @@ def _checkpoints(out: Path) -> list[Path]:
 
 
 def _resume(out: Path) -> Replay | None:
-    if not (found := _checkpoints(out)):
-        return None
-    last = found[-1]
-    return Replay(snapshot.load(last), read_records(last / PREDICTIONS_FILE), read_records(last / STEPS_FILE))
+    """A damaged checkpoint costs only time: from the one before it, or from the start, the result is the same."""
+    for last in reversed(_checkpoints(out)):
+        try:
+            return Replay(snapshot.load(last), read_records(last / PREDICTIONS_FILE), read_records(last / STEPS_FILE))
+        except (HemostreamError, FileNotFoundError) as error:
+            log.warning("Going back before a checkpoint: %s", error)
+    return None

@@ -1,3 +1,8 @@
+import os
+import shutil
+import subprocess
+import sys
+
 import pytest
 from hypothesis import settings
 
@@ -8,6 +13,22 @@ from hemostream.data.synthetic import write_synthetic
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """An `isolated` test runs in namespaces of its own: it has no route out, and sees and leaves no other process."""
+    if not pyfuncitem.get_closest_marker("isolated") or "HEMOSTREAM_ISOLATED" in os.environ:
+        return None
+    namespaces = ["unshare", "--net", "--pid", "--mount", "--fork", "--mount-proc", "--kill-child"]
+    again = [sys.executable, "-m", "pytest", "-q", "-m", "isolated", "-p", "no:cacheprovider", pyfuncitem.nodeid]
+    # The shell is process 1, and collects the processes that lose their parent.
+    subprocess.run(
+        [*namespaces, "sh", "-c", 'HEMOSTREAM_ISOLATED=1 "$@"; exit $?', "sh", *again],
+        cwd=pyfuncitem.config.rootpath,
+        check=True,
+    )
+    return True
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,5 +46,17 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def local_ray():
-    with connected(Resources()) as cluster:
+    with connected(Resources(dashboard=False)) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    flags = ["--disable-quic", "--disable-background-networking", "--no-proxy-server", rules]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        yield browser
+        browser.close()

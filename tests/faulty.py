@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,12 @@ from hemostream.trainers.network_method import NetworkMethod
 class Raises(NetworkMethod):
     def learn(self, arrival):
         raise RuntimeError("broken on purpose")
+
+
+class Slow(RandomCells):
+    def learn(self, arrival):
+        time.sleep(1)
+        super().learn(arrival)
 
 
 class DiesOnce(RandomCells):

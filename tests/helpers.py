@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+import time
 
 import numpy as np
 import torch
@@ -103,6 +104,20 @@ def write_cells(folder):
             for number in range(4):
                 draw_cell(48, radius + rng.random(), rng.integers(20, 28, 2), rng).save(own / f"{number}.png")
     return folder
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.2)
+    return found
+
+
+def shell(command, **options):
+    done = subprocess.run(command, shell=True, capture_output=True, text=True, timeout=400, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def hemostream(*arguments, **options):

@@ -13,7 +13,7 @@ ISOLATED = (
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    "command", [["simulate", "--epochs", "1"], ["tune", "budget", "--trials", "1"]], ids=["train", "tune"]
+    "command", [["simulate", "--epochs", "1", "--workers", "2"], ["sweep", "--epochs", "1"]], ids=["train", "tune"]
 )
 def test_a_local_ray_binds_and_contacts_only_loopback(cohort, tmp_path, command):
     trace = tmp_path / "trace"

@@ -2,22 +2,21 @@
 
 import os
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import yaml
-from helpers import IN_PROCESS, QUICK, hemostream, make_cohort, quick, replayed
+from helpers import IN_PROCESS, QUICK, TINY_ENSEMBLE, hemostream, quick, replayed, write_cells
 
 from hemostream.api import (
+    EnsembleSettings,
     HemostreamError,
     Resources,
-    SearchSettings,
-    SimulationSettings,
     SweepSettings,
+    ensemble,
     simulate,
     sweep,
-    tune_budget,
 )
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -64,28 +63,50 @@ def test_a_sweep_matches_plain_runs_lists_failures_and_widens(cohort, tmp_path):
         sweep(cohort.folder, tmp_path, replace(narrow, seeds=2, epochs=3))
 
 
-def test_a_search_scores_validation_patients_and_can_be_extended(cohort, tmp_path):
-    poisoned = make_cohort(
-        tmp_path / "poisoned",
-        cohort.samples,
-        lambda s: cohort.cells(s.sample_id) * (float("nan") if s.split == "test" else 1),
-    )
-    settings = SearchSettings(method="random", budgets=[50, 400], trials=3, cells_per_bag=4, tolerance=0)
-    first = tune_budget(poisoned.folder, tmp_path / "search", settings).trials
-    search = tune_budget(poisoned.folder, tmp_path / "search", replace(settings, trials=6))
-    assert search.trials[:3] == first
-    assert [row["trial"] for row in search.trials] == list(range(6))
-    assert sorted(row["budget"] for row in search.trials) == [50] * 3 + [400] * 3
-    assert len({(row["budget"], row["learning_rate"]) for row in search.trials}) == 6
+@pytest.mark.parametrize(
+    "changes",
+    [{"epochs": 10, "arrivals": "daily"}, {"recipe": "paper", "learning_rate": 0.01}],
+    ids=["daily", "one bag"],
+)
+def test_two_workers_learn_as_well_as_one(cohort, tmp_path, changes):
+    """A day may bring one bag, and the paper's recipe has one a step: fewer than there are workers."""
+    settings = quick(method="joint", stain_shift=0, **changes)
+    two = simulate(cohort.folder, tmp_path, settings, Resources(workers=2, threads=1))
+    one = replayed(cohort, settings)
+    assert [row["sample_id"] for row in two.predictions] == [row["sample_id"] for row in one.predictions]
+    assert two.summary["auroc"] == pytest.approx(one.summary()["auroc"], abs=0.08)
+    assert two.summary["auroc"] > 0.7
 
-    best = SimulationSettings(**yaml.safe_load((tmp_path / "search" / "best.yaml").read_text()))
-    assert best.score_on == "test"
-    again = replayed(cohort, replace(best, score_on="validation")).summary()
-    assert again["balanced_accuracy"] == max(row["balanced_accuracy"] for row in search.trials)
+
+def test_a_step_shared_by_two_workers_is_the_whole_batchs_step(cohort, tmp_path):
+    """With whole bags nothing is drawn, so only rounding differs. Three bags a step split unevenly."""
+    settings = SweepSettings(method="finetune", recipe="paper", epochs=1, batch_size=3, precision="float32")
+    (two,) = sweep(cohort.folder, tmp_path, settings, Resources(workers=2)).runs
+    for own, other in zip(two.predictions, replayed(cohort, two.settings).predictions, strict=True):
+        assert own["probabilities"] == pytest.approx(other["probabilities"], abs=1e-5)
+
+
+def test_what_can_never_be_had_is_refused_at_once(cohort, tmp_path):
+    for resources in (Resources(workers=10_000), Resources(threads=10_000)):
+        with pytest.raises(HemostreamError, match="can never be had"):
+            simulate(cohort.folder, tmp_path, quick(), resources)
+
+
+def test_the_ensemble_on_tune_and_train_matches_the_plain_loop(tmp_path):
+    images, settings = write_cells(tmp_path / "cells"), EnsembleSettings(**TINY_ENSEMBLE | {"trials": 1})
+    on_ray = ensemble(images, tmp_path / "ray", settings, ONE_THREAD)
+    assert on_ray.predictions == ensemble(images, tmp_path / "plain", settings, IN_PROCESS).predictions
+
+    for fit in (tmp_path / "ray" / "fits").glob("*+*-test-*"):
+        shutil.rmtree(fit)
+    shared = ensemble(images, tmp_path / "ray", settings, Resources(workers=2))
+    assert shared.summary()["test"]["accuracy"] == on_ray.summary()["test"]["accuracy"] == 1
 
 
 @pytest.mark.parametrize(
-    "command", [["simulate"], ["sweep"], ["tune", "budget", "--trials", "1"]], ids=lambda words: words[0]
+    "command",
+    [["simulate"], ["sweep"], ["tune", "budget", "--trials", "1", "--confirm-seeds", "0"]],
+    ids=lambda words: words[0],
 )
 def test_the_manuals_own_method_is_sent_to_a_clusters_workers(cohort, tmp_path, command):
     import ray

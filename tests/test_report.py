@@ -61,19 +61,12 @@ def test_a_run_without_a_holdout_has_a_report(cohort, tmp_path, arrivals):
 
 
 @pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    flags = ["--disable-quic", "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(offline=True)
-        complaints = []
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or complaints.append(request.url))
-        for event in ("console", "dialog", "pageerror"):
-            page.on(event, lambda message: complaints.append(message))
-        yield page
-        browser.close()
+def page(browser):
+    page, complaints = browser.new_page(offline=True), []
+    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or complaints.append(request.url))
+    for event in ("console", "dialog", "pageerror"):
+        page.on(event, lambda message: complaints.append(message))
+    yield page
     assert not complaints
 
 

@@ -24,7 +24,8 @@ def test_the_run_folder(cohort, tmp_path):
     assert len(ModelFolder.open(tmp_path).load().classes) == 8
 
 
-def test_an_interrupted_run_goes_on_from_its_checkpoint(cohort, tmp_path):
+def test_an_interrupted_run_goes_on_from_its_checkpoint(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr("hemostream.sim.run.CHECKPOINT_SECONDS", 0)
     settings = quick(arrivals="weekly")
 
     def interrupt(done, total):
@@ -33,7 +34,7 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint(cohort, tmp_path):
 
     claim_run(tmp_path, cohort, settings)
     with pytest.raises(KeyboardInterrupt):
-        run(cohort, settings, tmp_path, interrupt, checkpoint_seconds=0)
+        run(cohort, settings, tmp_path, interrupt)
     with pytest.raises(HemostreamError, match="not finished"):
         Run(tmp_path)
     steps = []

@@ -24,7 +24,7 @@ class CellReplay(NetworkMethod):
 
     @dataclass(frozen=True)
     class Options(Strict):
-        distillation: float = setting(1.0, "weight of the distillation loss", ge=0)
+        distillation: float = setting(5.0, "weight of the distillation loss", ge=0)
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

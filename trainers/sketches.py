@@ -38,18 +38,17 @@ class Sketches:
         return cls(Rows(sample=serials.astype(np.int32), label=labels.astype(np.int16), mean=np.stack(means)), [*codes])
 
     @classmethod
-    def unpack(cls, samples: Rows, blocks: Rows) -> Self:
-        return cls(samples, [rows.reshape(-1, rows.shape[2]) for rows in blocks.bags()])
+    def unpack(cls, samples: Rows, blocks: Rows, size: int) -> Self:
+        """From the stored tables, cutting the codes to `size` bytes."""
+        blocks = Rows(blocks, cells=np.ascontiguousarray(blocks["cells"][..., :size])) if blocks else blocks
+        return cls(samples, [rows.reshape(-1, size) for rows in blocks.bags()])
 
     def plus(self, newer: Self) -> Self:
         return type(self)(self.samples.plus(newer.samples), self.codes + newer.codes)
 
-    def pack(self, room: int, size: int, fresh: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
-        """The tables to store in `room` bytes, with codes cut to `size`.
-
-        The last `fresh` samples are shuffled, so that any first rows are a fair draw.
-        """
-        labels = self.samples["label"]
+    def pack(self, room: int, fresh: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
+        """The tables to store in `room` bytes. The last `fresh` samples are shuffled, so any first rows are fair."""
+        labels, size = self.samples["label"], self.codes[0].shape[1]
         row_bytes, mean_bytes = BLOCK * size + _ROW_BYTES, self.samples.nbytes // self.samples.count
         wanted = np.array([max(1, round(len(codes) / BLOCK)) for codes in self.codes])
         least = mean_bytes + row_bytes * min(FEWEST_CELLS // BLOCK, math.ceil(wanted.mean()))
@@ -66,7 +65,7 @@ class Sketches:
             codes = self.codes[at]
             if at >= len(labels) - fresh:  # A last row that is short is filled with repeats.
                 codes = codes[np.resize(rng.permutation(len(codes)), count * BLOCK)]
-            blocks.append(codes[: count * BLOCK, :size].reshape(count, BLOCK, size))
+            blocks.append(codes[: count * BLOCK].reshape(count, BLOCK, size))
         samples = self.samples.take(keep)
         return samples, Rows.of_bags(blocks, samples["sample"], samples["label"])
 

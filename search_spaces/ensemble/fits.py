@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...cluster import hardware, team
+from ...cluster.errors import HemostreamError
 from ...cluster.fields import Progress, quiet
 from ...cluster.remote import fetch, working_in
 from ...data.image_folds import TEST
@@ -44,9 +46,10 @@ class Fitter:
         """Go on from the fit's checkpoint, if any. Its curve is written last, and shows that it is finished."""
         with working_in(self.out / self.fit.folder) as mirror:
             folder, (network, fitting) = mirror.path, self._begin()
-            if (folder / CHECKPOINT).exists():
+            curve: list[list[float]] = []
+            with suppress(FileNotFoundError, HemostreamError):  # Without a sound checkpoint, it starts again.
                 fitting.load(state := load_tensors(folder / CHECKPOINT))
-            curve = state["curve"].tolist() if fitting.done else []
+                curve = state["curve"].tolist()
             saved = time.monotonic()
             for loss, accuracy in fitting.epochs(self.settings.seed):
                 curve.append([loss, accuracy, *self._validation(fitting)])

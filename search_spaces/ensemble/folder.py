@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ...cluster.storage import read_versioned
@@ -39,7 +39,7 @@ class Fit:
 
     @classmethod
     def of_record(cls, record: Record) -> "Fit":
-        return cls(**record | {"training": Training(**record["training"])})
+        return replace(cls(**record), training=Training(**record["training"]))
 
     @property
     def model(self) -> str:

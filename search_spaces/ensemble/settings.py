@@ -61,6 +61,9 @@ class EnsembleSettings(SearchLimits):
 
     def training(self, **chosen: Any) -> Training:
         """The paper names no schedule, class weights or regularisation."""
-        plain = {"decay": False, **dict.fromkeys(("balance", "colour_jitter", "weight_decay", "dropout"), 0.0)}
+        plain: dict[str, Any] = {
+            "decay": False,
+            **dict.fromkeys(("balance", "colour_jitter", "weight_decay", "dropout"), 0.0),
+        }
         own = {name: getattr(self, name) for name in TOP_TRAINING}
         return Training(**(plain if self.preset == "paper" else {}) | own | chosen)

@@ -67,7 +67,8 @@ class Fitting:
             ]
             adamw(
                 self._weights, gradients, self._moments, self._squares, [], self._counts, fused=True, lr=rate,
-                beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self.training.weight_decay, amsgrad=False, maximize=False,
+                beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self.training.weight_decay, amsgrad=False,
+                maximize=False,
             )  # fmt: skip
         return scores
 

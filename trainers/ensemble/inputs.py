@@ -1,5 +1,6 @@
 """What a network is trained on: images augmented on the device, or a fixed body's outputs computed once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,7 +25,7 @@ def on_device(pixels: Array) -> Tensor:
 
 def augmented(pixels: Tensor, colour_jitter: float, rng: np.random.Generator) -> Tensor:
     """Each image is turned and mirrored, and gets a brightness and a tint. Black stays black, and sizes stay."""
-    turns = [lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.transpose(2, 3)]
+    turns: list[Callable[[Tensor], Tensor]] = [lambda x: x.flip(2), lambda x: x.flip(3), lambda x: x.transpose(2, 3)]
     for turn in turns[: 3 if pixels.shape[2] == pixels.shape[3] else 2]:
         pixels = torch.where(to_device(rng.random((len(pixels), 1, 1, 1)) < 0.5), turn(pixels), pixels)
     brightness, tint = (rng.standard_normal((len(pixels), channels, 1, 1), np.float32) for channels in (1, 3))

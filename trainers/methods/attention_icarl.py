@@ -12,7 +12,7 @@ from .icarl import ICaRL
 class AttentionICaRL(ICaRL):
     @dataclass(frozen=True)
     class Options(Strict):
-        cells_kept: int = setting(50, "cells kept of each remembered sample", ge=1)
+        cells_kept: int = setting(300, "cells kept of each remembered sample", ge=1)
 
     def shortened(self, arrival: Arrival) -> list[Array]:
         attended = zip(arrival.bags, self.outputs(arrival.bags), strict=True)

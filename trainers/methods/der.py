@@ -48,7 +48,7 @@ class ExpandingMIL(AttentionMIL):
 class DER(BagReplay):
     @dataclass(frozen=True)
     class Options(Strict):
-        auxiliary_weight: float = setting(1.0, "weight of the loss that tells new classes from all old ones", ge=0)
+        auxiliary_weight: float = setting(0.1, "weight of the loss that tells new classes from all old ones", ge=0)
 
     def build(self) -> AttentionMIL:
         return ExpandingMIL(self.setup.cell_shape)

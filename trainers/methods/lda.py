@@ -17,7 +17,7 @@ from ..method import Arrival, Method, Prediction
 class StreamingLDA(Method):
     @dataclass(frozen=True)
     class Options(Strict):
-        shrinkage: float = setting(0.03, "added to the covariance's diagonal, as a share of its mean", gt=0)
+        shrinkage: float = setting(0.1, "added to the covariance's diagonal, as a share of its mean", gt=0)
 
     def learn(self, arrival: Arrival) -> None:
         width = self.setup.cell_shape[0]

@@ -21,10 +21,10 @@ class PseudoBag(BagReplay):
     class Options(Strict):
         cells_kept: int = setting(50, "cells of a pseudo-bag", ge=1)
         extremes: float = setting(
-            0.5, "share of them that are the most and the least attended; the rest are random", ge=0, le=1
+            0.1, "share of them that are the most and the least attended; the rest are random", ge=0, le=1
         )
         attention_distillation: float = setting(1.0, "weight of the divergence from the old attention", ge=0)
-        distillation: float = setting(1.0, "weight of the divergence from the old class probabilities", ge=0)
+        distillation: float = setting(20.0, "weight of the divergence from the old class probabilities", ge=0)
 
     def shortened(self, arrival: Arrival) -> list[Array]:
         bags = []

@@ -38,12 +38,13 @@ class Sketch(NetworkMethod):
         ridge: float = setting(0.3, "ridge of the class profiles' covariance", gt=0)
 
     def __init__(self, setup: Setup) -> None:
-        features = math.prod(setup.cell_shape)
-        self.width = max(
-            1, min(self.Options(**setup.options).axes, features, setup.budget_bytes // 6 // (features + 8))
-        )
         super().__init__(setup)
         self.memory |= {"samples": Rows(), "evidence": Evidence().table}
+
+    @property
+    def width(self) -> int:
+        features = math.prod(self.setup.cell_shape)
+        return int(max(1, min(self.options.axes, features, self.setup.budget_bytes // 6 // (features + 8))))
 
     def build(self) -> AttentionMIL:
         return AttentionMIL((self.width,))
@@ -68,13 +69,11 @@ class Sketch(NetworkMethod):
             self._fit_axes([*raw.bags(), *arrival.bags], np.concatenate([raw.labels(), arrival.labels]), arrival.rng)
         codec = self.codec
         room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes", "evidence"))
-        wanted = self.options.cell_bytes or code_size(room, self.memory["samples"].count + len(arrival.bags), codec)
-        # Codes can be cut but not made longer, so they are cut only once they have been rehearsed.
-        size = min(wanted, codec.longest) if settling else self.stored["cells"].shape[2]
+        size = self._code_size(room, len(arrival.bags), codec, settling)
         if raw.count:
             old = Sketches.encode(codec, raw.bags(), raw.serials(), raw.labels(), size)
         else:
-            old = Sketches(Rows(), []) if settling else Sketches.unpack(self.memory["samples"], self.stored)
+            old = Sketches(Rows(), []) if settling else Sketches.unpack(self.memory["samples"], self.stored, size)
         new = Sketches.encode(codec, arrival.bags, arrival.serials, arrival.labels, size)
 
         recipe, options = self.setup.recipe, self.options
@@ -85,7 +84,7 @@ class Sketch(NetworkMethod):
         self.train_on(rehearsal, rehearsal.labels, arrival)
 
         fresh = len(arrival.bags) + len(raw.starts())
-        self.memory["samples"], self.stored = old.plus(new).pack(room, min(wanted, size), fresh, arrival.rng)
+        self.memory["samples"], self.stored = old.plus(new).pack(room, fresh, arrival.rng)
         if settling and arrival.serials[-1] + 1 < SETTLING_SAMPLES:
             self._keep_raw(raw, arrival, room - self.memory["samples"].nbytes - self.stored.nbytes)
 
@@ -101,6 +100,13 @@ class Sketch(NetworkMethod):
                 weight.copy_(weight @ turn)
         self.memory |= new.tables
 
+    def _code_size(self, room: int, fresh: int, codec: Codec, settling: bool) -> int:
+        """Stored codes can be cut, but not made longer."""
+        size = min(
+            self.options.cell_bytes or code_size(room, self.memory["samples"].count + fresh, codec), codec.longest
+        )
+        return int(size if settling else min(size, self.stored["cells"].shape[2]))
+
     def _keep_raw(self, raw: Rows, arrival: Arrival, room: int) -> None:
         bags = [bag[arrival.rng.permutation(len(bag))[:SETTLING_CELLS]] for bag in arrival.bags]
         raw = raw.plus(Rows.of_bags(bags, arrival.serials, arrival.labels))
@@ -111,22 +117,24 @@ class Sketch(NetworkMethod):
         """An arrival is a fair test of the model just before it is learned."""
         known = np.flatnonzero(arrival.labels < self.trainer.model.classes)
         if len(known) and self.trainer.model.classes > 1:
-            diagnose, bags = self._diagnoser(), map(self.codec.project, (arrival.bags[at] for at in known.tolist()))
+            codec = self.codec
+            diagnose, bags = self._diagnoser(codec), map(codec.project, (arrival.bags[at] for at in known.tolist()))
             logits = torch.stack([torch.stack([diagnose(cells)[0], diagnose.by_shape(cells)[0]]) for cells in bags])
             usual, by_shape = logits.cpu().unbind(1)
             self.memory["evidence"] = self.evidence.plus(usual, by_shape, arrival.labels[known]).table
 
-    def _diagnoser(self) -> Diagnoser:
+    def _diagnoser(self, codec: Codec) -> Diagnoser:
         """The profiles' closed form counts for more while few cells are stored."""
         network, samples, stored = self.trainer.model, self.memory["samples"], max(1, BLOCK * self.stored.count)
         labels = to_device(samples["label"]).long()
-        profiles = Profiles(self.codec.means(samples["mean"]), labels, network.classes, self.options.ridge)
+        profiles = Profiles(codec.means(samples["mean"]), labels, network.classes, self.options.ridge)
         weight = min(1, self.options.profile_cells / stored) ** 2
         recentring = self.options.recentring and self.evidence.shape_suffices
         return Diagnoser(network, self.setup.dtype, profiles, weight, stored, recentring)
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
-        logits, attention, novelty = zip(*map(self._diagnoser(), map(self.codec.project, bags)), strict=True)
+        codec = self.codec
+        logits, attention, novelty = zip(*map(self._diagnoser(codec), map(codec.project, bags)), strict=True)
         return Prediction(
             (self.evidence.factor * torch.stack(logits)).softmax(1).cpu().numpy(),
             [weights.cpu().numpy() for weights in attention],
