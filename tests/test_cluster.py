@@ -8,13 +8,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
-from helpers import IN_PROCESS, QUICK, hemostream, shell, wait_for, write_csv, write_images, write_weights
+from helpers import IN_PROCESS, QUICK, hemostream, replayed, shell, wait_for, write_csv, write_images, write_weights
+from pyarrow import fs
 
 from hemostream import api
 from hemostream.data.store import Cohort
 from hemostream.search_spaces.table import Sweep, read_trials
+from hemostream.sim.folder import Run
 
 REPOSITORY = Path(__file__).parent.parent
 HEAD, WORKER = "10.77.0.1", "10.77.0.2"
@@ -41,7 +44,8 @@ def start_node(root, address):
     (home / "passwd").write_text("\n".join([f"root:x:0:0::{home}:/bin/bash", *others, ""]))
     (home / "sshd").write_text(
         f"HostKey {root}/key\nAuthorizedKeysFile {root}/key.pub\nUsePAM no\nStrictModes no\nPidFile none\n"
-        f'SetEnv RAY_TMPDIR=/run "RAY_OVERRIDE_RESOURCES={{\\"CPU\\":1}}" RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES=100000000\n'
+        'SetEnv RAY_TMPDIR=/run "RAY_OVERRIDE_RESOURCES={\\"CPU\\":1}" '
+        "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES=100000000\n"
     )
     script = (
         f"mount --bind {home}/passwd /etc/passwd && mount -t tmpfs none /run && mkdir /run/sshd && "
@@ -86,9 +90,16 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     labels = write_csv(tmp_path / "labels.csv", [("id", "label"), *((name, "AB"[int(name) % 2]) for name in ids)])
     images, weights = write_images(tmp_path / "images", ids), write_weights(tmp_path / "weights.safetensors")
     here = api.ingest(images, labels, tmp_path / "here", api.IngestSettings(encoder="test_resnet", weights=weights))
-    ingest = f"hemostream ingest {images} --labels {labels} --out {tmp_path}/spread --encoder test_resnet --weights {weights}"
+    ingest = f"hemostream ingest {images} --labels {labels} --out {tmp_path}/spread"
+    ingest += f" --encoder test_resnet --weights {weights}"
     assert "Ray dashboard: http://127.0.0.1:8265" in shell(on_head(f"ray job submit -- {ingest}"), **laptop)
     assert Cohort(tmp_path / "spread").fingerprint == here.cohort.fingerprint
+
+    together = f"hemostream simulate {cohort.folder} --out {tmp_path}/run --workers 2 --recipe paper --epochs 1"
+    shell(on_head(f"ray job submit -- {together} --method finetune"), **laptop)
+    shared = Run(tmp_path / "run")
+    for own, alone in zip(shared.predictions, replayed(cohort, shared.settings).predictions, strict=True):
+        assert own["probabilities"] == pytest.approx(alone["probabilities"], abs=0.01)
 
     command = f"hemostream sweep {cohort.folder} --out sweep --method faulty:Slow --seeds 8 {QUICK_OPTIONS}"
     sweeping = subprocess.Popen(on_head(command), shell=True, **laptop)
@@ -113,9 +124,6 @@ def listening(port):
 @pytest.mark.system
 @pytest.mark.isolated
 def test_cohorts_results_and_models_live_on_s3(cohort, tmp_path, monkeypatch):
-    import numpy as np
-    from pyarrow import fs
-
     shell("ip link set lo up")
     keys = {"AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_DEFAULT_REGION": "us-east-1"}
     for name, value in (
@@ -172,5 +180,6 @@ def test_cohorts_results_and_models_live_on_s3(cohort, tmp_path, monkeypatch):
     on_machine("node")
     assert patient not in [row["sample_id"] for row in api.predict("s3://lab/run", "s3://lab/cohort").rows]
     assert not shard.exists()
-    with pytest.raises(api.HemostreamError, match="Cannot use s3://absent/run"):
-        api.simulate(cohort.folder, "s3://absent/run", plain.runs[0].settings, IN_PROCESS)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(api.HemostreamError, match="Cannot use s3://lab/other"):
+        api.simulate(cohort.folder, "s3://lab/other", plain.runs[0].settings, IN_PROCESS)

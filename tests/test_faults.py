@@ -188,7 +188,7 @@ def test_a_full_disk_is_named_and_loses_nothing(cohort, tmp_path):
             command()
     assert (Cohort(disk / "cohort").fingerprint, state(api.versions(disk / "model").load())) == before
     (disk / "filler").unlink()
-    assert all([command() for command in commands])
+    assert all(command() for command in commands)
 
 
 @pytest.mark.parametrize("damaged", ["weights.safetensors", "memory-cells.arrow", "predictions.parquet", "state.json"])

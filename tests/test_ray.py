@@ -78,6 +78,7 @@ def test_two_workers_learn_as_well_as_one(cohort, tmp_path, changes):
     assert two.summary["auroc"] > 0.7
 
 
+@pytest.mark.system
 def test_a_step_shared_by_two_workers_is_the_whole_batchs_step(cohort, tmp_path):
     """With whole bags nothing is drawn, so only rounding differs. Three bags a step split unevenly."""
     settings = SweepSettings(method="finetune", recipe="paper", epochs=1, batch_size=3, precision="float32")
@@ -92,6 +93,7 @@ def test_what_can_never_be_had_is_refused_at_once(cohort, tmp_path):
             simulate(cohort.folder, tmp_path, quick(), resources)
 
 
+@pytest.mark.system
 def test_the_ensemble_on_tune_and_train_matches_the_plain_loop(tmp_path):
     images, settings = write_cells(tmp_path / "cells"), EnsembleSettings(**TINY_ENSEMBLE | {"trials": 1})
     on_ray = ensemble(images, tmp_path / "ray", settings, ONE_THREAD)
