@@ -43,6 +43,7 @@ def ensemble(
 ) -> Ensemble:
     """Train and score a classifier of the cell images under `images`, or go on with the one in `out`."""
     settings, resources = checked(settings or EnsembleSettings()).with_preset(), checked(resources or Resources())
+    settings = replace(settings, weights={name: str(Path(file).resolve()) for name, file in settings.weights.items()})
     space = _check(settings)
     found, skipped = find_labelled(Path(images))
     if len({image.label for image in found}) > MOST_CLASSES:

@@ -12,16 +12,27 @@ TEST_SHARE = 0.15
 
 
 def assign_folds(rows: list[dict[str, Any]], by_subject: bool, folds: int, seed: int) -> None:
-    """Each class's groups, largest first, go to the fold that most lacks that class. Fold 0 gets the first."""
+    """Each class's groups, largest first, go to the fold that has least of its share of that class.
+
+    The validation fold gets each class's first, and the test set its last if it has none by then.
+    """
     members = defaultdict(list)
     for row, group in zip(rows, _groups(rows, by_subject), strict=True):
         members[group].append(row)
     shares = {**dict.fromkeys(range(folds), (1 - TEST_SHARE) / folds), TEST: TEST_SHARE}
-    totals, placed, filled = Counter(row["label"] for row in rows), Counter[tuple[str, int]](), Counter[int]()
+    labels = {group: Counter(row["label"] for row in own).most_common(1)[0][0] for group, own in members.items()}
+    counts, left, placed, filled = (
+        Counter(labels.values()),
+        Counter(labels.values()),
+        Counter[tuple[str, int]](),
+        Counter[int](),
+    )
     for group in sorted(members, key=lambda group: (-len(members[group]), lot(seed, group))):
-        label = Counter(row["label"] for row in members[group]).most_common(1)[0][0]
-        lack = {fold: (share * totals[label] - placed[label, fold], -filled[fold]) for fold, share in shares.items()}
-        fold = max(lack, key=lack.__getitem__) if placed[label, 0] else 0
+        left[label := labels[group]] -= 1
+        fullness = {fold: (placed[label, fold] / share, fold == TEST, filled[fold]) for fold, share in shares.items()}
+        fold = min(fullness, key=fullness.__getitem__) if placed[label, 0] else 0
+        if counts[label] > 2 and not left[label] and not placed[label, TEST]:
+            fold = TEST
         for row in members[group]:
             row["fold"] = fold
             placed[row["label"], fold] += 1
@@ -31,7 +42,11 @@ def assign_folds(rows: list[dict[str, Any]], by_subject: bool, folds: int, seed:
         raise HemostreamError(f"{len(members)} {unit} are too few for {folds} folds and a test set. Lower --folds.")
     refuse(
         f"Every class needs {unit} in two folds at least, or a fold could not learn it:",
-        [label for label in sorted(totals) if sum(placed[label, fold] > 0 for fold in range(folds)) < 2],
+        [
+            label
+            for label in sorted({row["label"] for row in rows})
+            if sum(placed[label, fold] > 0 for fold in range(folds)) < 2
+        ],
     )
 
 

@@ -28,7 +28,6 @@ def write_ensemble_report(found: Ensemble, path: Path) -> None:
             [confusion(rows, f"{n}-confusion", f"{model}, out of fold.") for n, (model, rows) in by_model],
         ),
         Section("Test set", "Trained on all folds. Nothing was chosen on these images.", [score_table(tested, "test")]),
-        Section("By subject", "The ensemble, out of fold and on the test set.", [_subjects(found)]),
         Section("By fold", "As in the paper's Tables 5 to 7.", [_folds(n, *model) for n, model in by_model]),
         Section("Training", drawings=[_curves(found, n, model) for n, (model, _) in by_model]),
         Section(
@@ -41,6 +40,7 @@ def write_ensemble_report(found: Ensemble, path: Path) -> None:
             [score_table(found.scored(4), "step-4")],
         ),
         Section("Step 5: the search", tables=[tables.searched(found.trials, config["searched"], found.metric)]),
+        Section("By subject", "The ensemble, out of fold and on the test set.", [_subjects(found)]),
         Section("Left out", tables=[Table("unfinished", ["Reason"], [[line] for line in config["skipped"]])]),
         Section("Settings", tables=[settings_table([config["settings"]], ["Value"])], folded=True),
     ]
@@ -58,7 +58,7 @@ def ensemble_sentences(found: Ensemble) -> list[str]:
                 f"{score(scores['balanced_accuracy'])} ({images} images)."
             )
     if pair := summary["pair"]:
-        best = found.best_trial()
+        best = config.get("training") or found.best_trial()  # A search may have gone on since step 6.
         chosen = [f"{name} {tables.setting(best[name])}" for name in config["searched"]] if best else []
         sentences.append(f"It joins se-{pair[0]} and se-{pair[1]}{', with ' * bool(chosen)}{', '.join(chosen)}.")
     if config["split"] == "image":

@@ -1,5 +1,6 @@
 """Scalars for TensorBoard, in the folder `tensorboard` of an output."""
 
+import math
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ def write_scalars(out: Path, name: str, series: Mapping[str, Mapping[int, float 
     writer.write(Event(file_version="brain.Event:2").SerializeToString())
     for tag, values in series.items():
         for step, value in values.items():
-            if value is not None:
+            if value is not None and math.isfinite(value):
                 writer.write(Event(step=step, summary=scalar(tag, value)).SerializeToString())
     writer.close()
 

@@ -213,6 +213,18 @@ def test_no_subject_and_no_identical_image_is_in_two_folds(extra, by_subject, se
     assert {row["fold"] for row in rows} == {TEST, *range(5)}
 
 
+@pytest.mark.parametrize("normal", [[400, 390, 380, 12, 3, 3, 2], [400, 390, 380]])
+def test_the_test_set_has_every_class_though_few_subjects_hold_most_images(normal):
+    sizes = [*(("normal", size) for size in normal), *(("ALL", size) for size in range(50, 60))]
+    rows = [
+        {"subject": f"s{at}", "digest": f"{at}-{image}", "label": label}
+        for at, (label, size) in enumerate(sizes)
+        for image in range(size)
+    ]
+    assign_folds(rows, True, 5, 0)
+    assert {row["label"] for row in rows if row["fold"] == TEST} == {"normal", "ALL"}
+
+
 def test_the_default_crop_keeps_each_cell_whole_and_in_proportion(tmp_path):
     cells = {"small": (60, (300, 120)), "usual": (100, (225, 225)), "huge": (200, (225, 225))}
     for name, (radius, centre) in cells.items():

@@ -99,7 +99,7 @@ def test_the_ensemble_on_tune_and_train_matches_the_plain_loop(tmp_path):
     on_ray = ensemble(images, tmp_path / "ray", settings, ONE_THREAD)
     assert on_ray.predictions == ensemble(images, tmp_path / "plain", settings, IN_PROCESS).predictions
 
-    for fit in (tmp_path / "ray" / "fits").glob("*+*-test-*"):
+    for fit in (tmp_path / "ray" / "fits").glob("*se-nin*-test-*"):
         shutil.rmtree(fit)
     shared = ensemble(images, tmp_path / "ray", settings, Resources(workers=2))
     assert shared.summary()["test"]["accuracy"] == on_ray.summary()["test"]["accuracy"] == 1

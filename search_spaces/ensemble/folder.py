@@ -18,6 +18,7 @@ from .settings import TOP_TRAINING, EnsembleSettings
 FORMAT_VERSION = 1
 IMAGES = "cropped"
 CURVES_FILE = "curves.parquet"
+ALEXNET_RATE = 3e-4
 SCORES = ("accuracy", "weighted_precision", "weighted_recall", "weighted_f1", "kappa", "balanced_accuracy", "auroc")
 
 
@@ -35,7 +36,10 @@ class Fit:
     @classmethod
     def of_network(cls, settings: EnsembleSettings, name: str, excited: bool, fold: int) -> "Fit":
         frozen = settings.is_frozen(name)
-        return cls([name], excited, fold, settings.training(**TOP_TRAINING if frozen else {}), not frozen)
+        training = settings.training(**TOP_TRAINING if frozen else {})
+        if name == "alexnet" and not frozen:  # It has no batch normalisation, and its units die at the others' rate.
+            training = replace(training, learning_rate=min(training.learning_rate, ALEXNET_RATE))
+        return cls([name], excited, fold, training, not frozen)
 
     @classmethod
     def of_record(cls, record: Record) -> "Fit":

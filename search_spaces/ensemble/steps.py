@@ -63,6 +63,7 @@ class Steps:
         self._fit(6, [single(name, True, fold) for name in pair for fold in folds])
         self._fit(6, [replace(chosen, fold=fold) for fold in folds[:-1]])
         self._deliver(replace(chosen, fold=TEST))
+        amend(self.job.out.path / CONFIG_FILE, {"training": asdict(chosen.training)})
 
     def _ranked(self, step: int, fits: list[Fit]) -> list[str]:
         """The networks, best on the validation fold first."""

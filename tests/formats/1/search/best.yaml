@@ -1,0 +1,21 @@
+method: random
+budget: 100
+options:
+  distillation: 1.0
+  cells_kept: 50
+recipe: fast
+epochs: 20
+batch_size: 24
+learning_rate: 0.005
+cells_per_bag: 4
+stain_shift: 0.3
+precision: auto
+label_delay: 7
+seed: 0
+arrivals: tasks
+tasks: null
+classes_per_task: 2
+task_order: forward
+holdout: null
+samples_per_day: null
+class_starts: {}
