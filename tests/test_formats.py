@@ -60,7 +60,7 @@ def test_a_stored_ensemble_classifies_as_it_did(stored, tmp_path):
     now = api.predict(stored / "ensemble", write_cells(tmp_path / "cells")).rows
     by_image = {Path(row["image"]).parts[-2:]: row for row in now}
     then = Ensemble(stored / "ensemble").scored(6, test=True)["ensemble"]
-    assert len(then) == 8
+    assert len(then) == 16
     for row in then:
         assert by_image[Path(row["image"]).parts[-2:]]["p_large"] == pytest.approx(row["probabilities"][0], abs=0.02)
     assert "se-nin" in api.report(stored / "ensemble").read_text()
