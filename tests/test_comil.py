@@ -82,7 +82,7 @@ def test_the_loss_is_cross_entropy_plus_equation_4(cohort):
     batch = whole([cohort.cells(steps[1].confirmed[0].sample_id)], [0])
     output = method.trainer.network(batch.cells)
     old, new = method.teacher(batch.cells).logits[0].sigmoid(), output.logits[0, :2].sigmoid()
-    expected = -output.logits[0].log_softmax(0)[3] - (old * new.log() + (1 - old) * (1 - new).log()).sum()
+    expected = -output.logits[0].log_softmax(0)[3] - 5 * (old * new.log() + (1 - old) * (1 - new).log()).sum()
     torch.testing.assert_close(method.loss(batch, output, torch.tensor([3], device=old.device)), expected)
 
 

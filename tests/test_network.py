@@ -71,7 +71,7 @@ def test_steps_match_torchs_own_optimisers(name, shape):
     def loss(model):
         return 100 * (model(cells.to(model.class_biases.device)).logits - 1).square().mean()
 
-    ours.fit(range(3), lambda _: loss(ours.network))
+    ours.fit([batches.Batch(torch.zeros(0), None, np.zeros(0))] * 3, lambda _: loss(ours.network))
     for _ in range(3):
         optimiser.zero_grad()
         loss(theirs).backward()
