@@ -1,11 +1,13 @@
 """Running a plain loop on one long-lived group of Ray Train workers."""
 
 import datetime as dt
+import ipaddress
 import os
 import socket
 import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -19,7 +21,7 @@ from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from torch import distributed
-from torch._C._distributed_c10d import TCPStore
+from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
 from . import team
 from .connection import on_worker
@@ -42,7 +44,7 @@ def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gp
         status = Path(scratch, "status.json")
         # TorchTrainer would open its rendezvous port on every interface, even for one worker.
         trainer = DataParallelTrainer(
-            lambda: _work(loop, threads),
+            lambda: _work(loop, threads, scratch),
             scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}),
             run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
                 name=Path(scratch).name,
@@ -71,7 +73,7 @@ def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gp
     return result
 
 
-def _work(loop: Callable[[Progress], T], threads: int) -> T | Exception:
+def _work(loop: Callable[[Progress], T], threads: int, scratch: str) -> T | Exception:
     """Returns an error that the user must put right, because raising it would only have Ray try again."""
     reported = 0.0
 
@@ -81,7 +83,7 @@ def _work(loop: Callable[[Progress], T], threads: int) -> T | Exception:
             reported = time.monotonic()
             ray.train.report({"done": done, "total": total})
 
-    with on_worker(threads), _in_team():
+    with on_worker(threads), _in_team(scratch):
         try:
             return loop(report)
         except (HemostreamError, OSError) as error:
@@ -93,7 +95,7 @@ def _work(loop: Callable[[Progress], T], threads: int) -> T | Exception:
 
 
 @contextmanager
-def _in_team() -> Iterator[None]:
+def _in_team(scratch: str) -> Iterator[None]:
     """torch's process group, listening only on the address that Ray uses: loopback, for a local Ray."""
     context = ray.train.get_context()
     rank, size, address = context.get_world_rank(), context.get_world_size(), ray.util.get_node_ip_address()
@@ -103,9 +105,13 @@ def _in_team() -> Iterator[None]:
     for name, addresses in psutil.net_if_addrs().items():
         if address in [own.address for own in addresses]:
             os.environ.update(GLOO_SOCKET_IFNAME=name, NCCL_SOCKET_IFNAME=name)
-    listener = socket.create_server((address, 0)) if rank == 0 else None
-    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else ("", 0))
-    store = TCPStore(host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None)
+    store: Store
+    if ipaddress.ip_address(address).is_loopback:  # A TCPStore would ask the DNS server for its peers' names.
+        store = FileStore(str(Path(scratch, broadcast_from_rank_zero(uuid.uuid4().hex))), size)
+    else:
+        listener = socket.create_server((address, 0)) if rank == 0 else None
+        host, port = broadcast_from_rank_zero(listener.getsockname() if listener else ("", 0))
+        store = TCPStore(host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None)
     backend = "cpu:gloo,cuda:nccl" if ray.get_gpu_ids() else "gloo"
     distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=dt.timedelta(hours=1))
     try:

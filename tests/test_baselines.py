@@ -66,7 +66,8 @@ def test_icarl_herds_whole_bags_and_predicts_the_nearest_mean(cohort):
 
 @pytest.mark.parametrize(("method", "most", "least"), [("attention-icarl", 8, 0), ("pseudo-bag", 2, 2)])
 def test_shortened_bags_hold_the_extremes_of_attention(cohort, method, most, least):
-    model, _ = after_tasks(cohort, 1, method=method, options={"cells_kept": 8})
+    options = {"cells_kept": 8} | ({"extremes": 0.5} if least else {})
+    model, _ = after_tasks(cohort, 1, method=method, options=options)
     serial = model.method.stored.serials()[0]
     bag = cohort.cells(model.learned[serial].sample_id)
     kept = model.method.kept(serial, bag)[np.argsort(model.predict([bag]).attention[0])]
