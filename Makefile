@@ -11,7 +11,7 @@ test: install
 
 # Needs chromium, strace, iproute2, sshd, rsync and SeaweedFS's weed, and root for its namespaces.
 test-system: install
-	$(BIN)/pytest -m system
+	$(BIN)/pytest -m system --numprocesses 2 --dist loadfile
 
 # mypy and import-linter cannot follow the mapping of top-level folders into the package, so they get it as links.
 lint: install
