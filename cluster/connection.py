@@ -106,7 +106,7 @@ def connected(resources: Resources, modules: Sequence[Path] = ()) -> Iterator[Cl
     `modules` are the user's own files and packages, which are sent to a cluster's workers.
     """
     with ExitStack() as stack:
-        stack.enter_context(_environment(_DRIVER))
+        stack.enter_context(environment(_DRIVER))
         joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         if not joined:
             address = cluster_address(resources)
@@ -130,9 +130,9 @@ def cluster_address(resources: Resources) -> str | None:
 def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
     import ray
 
-    environment = {"env_vars": _WORKERS} | ({"py_modules": [str(path) for path in modules]} if modules else {})
+    runtime = {"env_vars": _WORKERS} | ({"py_modules": [str(path) for path in modules]} if modules else {})
     try:
-        ray.init(address, runtime_env=environment, logging_level=logging.ERROR, log_to_driver=False)
+        ray.init(address, runtime_env=runtime, logging_level=logging.ERROR, log_to_driver=False)
     except ConnectionError as error:
         raise HemostreamError(f"Cannot reach a Ray cluster at {address}: {error}") from error
     try:
@@ -143,7 +143,7 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
 
 @contextmanager
 def _local(dashboard: bool) -> Iterator[None]:
-    with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as home, _environment(_LOCAL):
+    with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as home, environment(_LOCAL):
         import ray
         from ray._private import ray_constants
 
@@ -154,9 +154,9 @@ def _local(dashboard: bool) -> Iterator[None]:
         # Workers inherit these. A runtime environment would do too, but makes every Ray process slower to start.
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         inherited = {"HOME": home, _REAL_HOME: str(Path.home()), "PYTHONPATH": paths, CACHE_VARIABLE: str(cache())}
-        with _environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}):
+        with environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}):
             try:
-                with _environment(inherited):
+                with environment(inherited):
                     ray.init(
                         "local",
                         include_dashboard=dashboard,
@@ -174,12 +174,12 @@ def on_worker(threads: int) -> Iterator[None]:
     """Around a worker's job: its share of the cores, and the user's own home again."""
     from .hardware import use_threads
 
-    with use_threads(threads), _environment({"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}):
+    with use_threads(threads), environment({"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}):
         yield
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

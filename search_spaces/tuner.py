@@ -10,7 +10,7 @@ import ray
 from ray import tune
 from ray.tune.search import Searcher
 
-from ..cluster.connection import Cluster, on_worker
+from ..cluster.connection import Cluster, environment, on_worker
 from ..cluster.errors import HemostreamError
 from ..cluster.fields import quiet
 from ..cluster.resources import Resources
@@ -23,10 +23,10 @@ RESTARTS = 2
 def run_on_tune(trial: Trial, suggest: Suggest, finished: Finished, cluster: Cluster, resources: Resources) -> None:
     threads, workers, gpu = cluster.threads(resources, alone=False), resources.workers, cluster.gpus > 0
     needs = {"cpu": threads, "gpu": gpu / resources.trials_per_gpu}
-    slots = cluster.slots(resources)
+    slots = waiting = cluster.slots(resources)
     if workers > 1:  # The trial only drives its Ray Train workers, and must leave the cores to them.
         needs = {"cpu": 0, "memory": 2**20}
-    elif cluster.joined:  # One trial waiting its turn finds a node that joins, and has an autoscaler add one.
+    elif cluster.joined:  # Trials waiting their turn find nodes that join, and have an autoscaler add more.
         slots = 0
 
     def in_team(config: Record) -> Record:
@@ -44,6 +44,8 @@ def run_on_tune(trial: Trial, suggest: Suggest, finished: Finished, cluster: Clu
     with (
         tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch,
         redirect_stdout(io.StringIO()),
+        # By default workers start one by one, and short trials all go to the first.
+        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}),
         cluster.telling_of_waits(threads * workers),
     ):
         tune.Tuner(

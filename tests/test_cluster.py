@@ -101,7 +101,7 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     for own, alone in zip(shared.predictions, replayed(cohort, shared.settings).predictions, strict=True):
         assert own["probabilities"] == pytest.approx(alone["probabilities"], abs=0.01)
 
-    command = f"hemostream sweep {cohort.folder} --out sweep --method faulty:Slow --seeds 8 {QUICK_OPTIONS}"
+    command = f"hemostream sweep {cohort.folder} --out sweep --method faulty:Slow --seeds 10 {QUICK_OPTIONS}"
     sweeping = subprocess.Popen(on_head(command), shell=True, **laptop)
     wait_for(lambda: WORKER in [row["node"] for row in read_trials(tmp_path / "sweep")])
     worker.kill()
@@ -110,7 +110,7 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     found = Sweep(tmp_path / "sweep")
     assert {row["node"] for row in found.trials} == {HEAD, WORKER}
     plain = api.sweep(
-        cohort.folder, tmp_path / "plain", api.SweepSettings(**QUICK, method="random", seeds=8), IN_PROCESS
+        cohort.folder, tmp_path / "plain", api.SweepSettings(**QUICK, method="random", seeds=10), IN_PROCESS
     )
     assert [run.predictions for run in found.runs] == [run.predictions for run in plain.runs]
     shell(f"{sys.prefix}/bin/ray down -y {file}", **laptop)

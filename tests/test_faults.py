@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -129,6 +130,14 @@ def busy_workers(root):
     return found
 
 
+def kill_a_worker():
+    for worker in busy_workers(psutil.Process()):
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+            return True
+    return False
+
+
 @pytest.mark.system
 @pytest.mark.usefixtures("local_ray")
 @pytest.mark.parametrize("command", [simulate, sweep, tune, networks])
@@ -138,9 +147,9 @@ def test_a_killed_worker_is_replaced(data, tmp_path, command):
         wait_for(lambda: not busy_workers(psutil.Process()))
         with ThreadPoolExecutor(1) as background:
             result = background.submit(command, data, tmp_path / str(seed), ON_RAY)
-            worker, seconds = wait_for(partial(busy_workers, psutil.Process()))[0], np.random.default_rng(seed).random()
-            time.sleep(seconds)
-            worker.kill()
+            wait_for(partial(busy_workers, psutil.Process()))
+            time.sleep(0.2 * np.random.default_rng(seed).random())
+            wait_for(kill_a_worker)
             assert result.result() == expected
 
 
