@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-system lint install
+.PHONY: demo test test-system lint benchmark install
 
 demo: install
 	$(BIN)/hemostream demo
@@ -12,6 +12,11 @@ test: install
 # Needs chromium, strace, iproute2, sshd, rsync and SeaweedFS's weed, and root for its namespaces.
 test-system: install
 	$(BIN)/pytest -m system --numprocesses 2 --dist loadfile
+
+# The peer has an environment of its own. DATA is what `python benchmarks/speed --help` describes.
+benchmark: | .tools/bin/uv
+	UV_PROJECT_ENVIRONMENT=.tools/benchmark .tools/bin/uv sync --locked --group benchmark --python $(PYTHON)
+	.tools/benchmark/bin/python benchmarks/speed $(DATA)
 
 # mypy and import-linter cannot follow the mapping of top-level folders into the package, so they get it as links.
 lint: install

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..cluster.errors import HemostreamError, refuse
 from ..cluster.fields import Progress, quiet
-from ..cluster.remote import editing, exists, fetch
+from ..cluster.remote import editing, fetch
 from ..cluster.storage import require_empty
 from ..data.store import Cohort, is_cohort
 from ..data.writer import remove_patient
@@ -14,7 +14,7 @@ from ..sim.diagnoses import require_shape
 from ..sim.model import Model
 from ..sim.service import Check, Update, catch_up
 from ..sim.settings import ModelSettings, UpdateSettings, model_part
-from ..sim.versions import MANIFEST, ModelFolder
+from ..sim.versions import MANIFEST, ModelFolder, locate
 from .encoding import require_same_encoder
 from .validation import checked, resolved
 
@@ -25,7 +25,7 @@ def update(
     """Learn the cohort's diagnoses that the model has not yet seen. A folder without a model gets a new one."""
     settings = checked(settings or UpdateSettings())
     opened = Cohort(Path(cohort), whole=False)
-    with editing(_located(model)) as mirror:
+    with editing(locate(model)) as mirror:
         if not ((path := mirror.path) / MANIFEST).exists():
             require_empty(path, but="versions")
         folder = ModelFolder.open(path) if (path / MANIFEST).exists() else ModelFolder(path)
@@ -45,11 +45,6 @@ def update(
                 folder.add(learner, f"learned {len(result.learned)} samples{until}", settings.keep)
         result.version = folder.current or None
     return result
-
-
-def _located(model: Path | str) -> Path:
-    """The model's own folder, if `model` is the run that holds it."""
-    return Path(model, "model") if exists(Path(model, "model", MANIFEST)) else Path(model)
 
 
 def _require_same_settings(stored: ModelSettings, given: ModelSettings) -> None:
@@ -74,13 +69,13 @@ def require_compatible(model: Model, cohort: Cohort) -> Cohort:
 
 def versions(model: Path | str) -> ModelFolder:
     """The kept `versions` of a model, and the number of the `current` one."""
-    return ModelFolder.open(fetch(_located(model)))
+    return ModelFolder.open(fetch(locate(model)))
 
 
 def restore(model: Path | str, version: int) -> None:
     """Make a kept version the current one. The next update goes on from it."""
     versions(model)  # Before a mistyped folder is created.
-    with editing(_located(model)) as mirror:
+    with editing(locate(model)) as mirror:
         ModelFolder.open(mirror.path).restore(version)
 
 
@@ -88,7 +83,7 @@ def forget(patient_id: str, folders: Sequence[Path | str]) -> dict[Path, int]:
     """Remove a patient from cohorts and models. Returns how many of their samples each folder held."""
     if not patient_id:
         raise HemostreamError("The patient id is empty.")
-    paths = list(dict.fromkeys(map(_located, folders)))
+    paths = list(dict.fromkeys(map(locate, folders)))
     cohorts = [path for path in paths if is_cohort(fetch(path))]
     models = {path: versions(path) for path in paths if path not in cohorts}  # A mistake stops all before any change.
     theirs = {s.sample_id for path in cohorts for s in Cohort(path, whole=False).samples if s.patient_id == patient_id}

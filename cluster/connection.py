@@ -37,10 +37,6 @@ _LOCAL = {
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_worker_niceness": "0",
-    # Without these, glibc hands each step's tensors back to the kernel, and faults them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "MALLOC_TOP_PAD_": str(2**26),
 }
 WATCH_SECONDS = 30
 _REAL_HOME = "HEMOSTREAM_REAL_HOME"

@@ -1,13 +1,25 @@
 """Which device and precision this machine computes in."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
+_MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**25}
+"""M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD."""
 
+
+@cache
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_room_for(size: int) -> bool:
+    """Whether there is a GPU, and `size` bytes are so small a share of its free memory that other trials still fit."""
+    return device().type == "cuda" and size < torch.cuda.mem_get_info()[0] / 10
 
 
 def has_bfloat16() -> bool:
@@ -28,8 +40,17 @@ def autocast(dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device().type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False)
 
 
+def product_dtype() -> torch.dtype:
+    """That of the innermost `autocast`."""
+    return torch.bfloat16 if torch.is_autocast_enabled(device().type) else torch.float32
+
+
 @contextmanager
 def use_threads(threads: int | None) -> Iterator[None]:
+    """Around every loop that computes."""
+    if platform.libc_ver()[0] == "glibc":  # By default it returns each step's tensors to the kernel, to fault in again.
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:

@@ -6,5 +6,3 @@ export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
 # The address that ssh came in on. Ray would take that of the default route.
 HEMOSTREAM_NODE_IP=$(echo "${SSH_CONNECTION:-}" | cut -d' ' -f3)
 export HEMOSTREAM_NODE_IP
-# Without these, glibc hands each training step's tensors back to the kernel, and faults them in again.
-export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_TOP_PAD_=67108864

@@ -80,6 +80,7 @@ class Model:
         for name, rows in self.method.memory.items():
             if "sample" in rows:
                 self.method.memory[name] = rows.take(np.flatnonzero(~np.isin(rows["sample"], list(serials))))
+        self.method.derived = None
         self.learned = [ERASED if serial in serials else entry for serial, entry in enumerate(self.learned)]
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:

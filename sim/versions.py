@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..cluster.errors import HemostreamError, some
+from ..cluster.remote import exists
 from ..cluster.storage import read_versioned, write_json
 from . import snapshot
 from .model import ERASED, Model
@@ -29,9 +30,9 @@ class Version:
     note: str
 
 
-def locate(folder: Path) -> Path:
+def locate(folder: Path | str) -> Path:
     """The model in `folder`, which may be the run that holds it."""
-    return folder / "model" if (folder / "model" / MANIFEST).is_file() else folder
+    return Path(folder, "model") if exists(Path(folder, "model", MANIFEST)) else Path(folder)
 
 
 @dataclass

@@ -69,7 +69,10 @@ def test_no_future(cohort, tmp_path, method, arrivals):
 @both_modes
 def test_no_past_and_nothing_outside_the_counted_state(cohort, method, arrivals):
     learner = baseline(cohort, method, arrivals).model.method
+    bags = [cohort.cells(sample.sample_id) for sample in cohort.samples[:5]]
+    before, learner.derived = learner.predict(bags).probabilities, None
     held = reachable(learner)
+    np.testing.assert_array_equal(learner.predict(bags).probabilities, before)
     assert any(isinstance(item, Cohort) for item in held) == (method == "joint")
     if method == "joint":
         assert all(column.ndim == 1 for rows in learner.memory.values() for column in rows.values())

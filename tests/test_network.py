@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hemostream.api import HemostreamError
-from hemostream.trainers import batches
+from hemostream.cluster import hardware
+from hemostream.trainers import batches, winograd
 from hemostream.trainers.network import AttentionMIL
 from hemostream.trainers.recipes import RECIPES
 from hemostream.trainers.training import Trainer
@@ -55,6 +56,34 @@ def test_feature_maps_get_the_papers_network():
     assert model(torch.randn(1, 3, 512, 5, 5)).pooled.shape == (1, 400)
     with pytest.raises(HemostreamError, match="too small"):
         AttentionMIL((8, 3, 3))
+
+
+@pytest.mark.parametrize("area", [(4, 4), (5, 5), (7, 7), (4, 6)], ids=str)
+def test_convolving_with_fewer_products_gives_torchs_values_and_gradients(area):
+    layers, maps = network((16, *area)).pooling.layers, torch.randn(winograd.FEWEST_CELLS, 16, *area)
+    assert winograd.pays(maps)
+    ours, theirs = winograd.convolved(maps, layers), layers(maps)
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+    gradients = (torch.autograd.grad(own.square().sum(), list(layers.parameters())) for own in (ours, theirs))
+    for one, other in zip(*gradients, strict=True):
+        assert (one - other).norm() < 0.01 * other.norm()
+
+
+def test_convolving_with_fewer_products_in_bfloat16_is_nearly_as_exact_as_torch():
+    layers, maps = network((64, 5, 5)).pooling.layers, torch.randn(winograd.FEWEST_CELLS, 64, 5, 5)
+    exact = layers(maps)
+    with torch.autocast("cpu"):
+        ours, theirs = ((own - exact).norm() for own in (winograd.convolved(maps.bfloat16(), layers), layers(maps)))
+    assert ours < 3 * theirs
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.sampled_from([None, 8]))
+def test_bags_on_the_device_give_the_batches_that_their_files_do(sizes, count):
+    bags = [np.random.default_rng(size).standard_normal((size, 7)).astype(np.float16) for size in sizes]
+    index, model = np.arange(len(bags))[::-1], network((7,)).to(hardware.device())
+    resident = batches.Resident.of(bags).draw(index, count, np.random.default_rng(0))
+    mapped = batches.sampled(bags, index, count, np.random.default_rng(0)) if count else batches.whole(bags, index)
+    torch.testing.assert_close(model(resident.cells, resident.mask).logits, model(mapped.cells, mapped.mask).logits)
 
 
 @pytest.mark.parametrize("shape", [(7,), (3, 4, 4)], ids=str)

@@ -14,14 +14,14 @@ from hemostream.sim.drift import alarms
 from hemostream.sim.model import Model
 from hemostream.trainers.codec import Codec
 from hemostream.trainers.diagnosis import Evidence
-from hemostream.trainers.memory import Rows
+from hemostream.trainers.memory import Rows, fair_shares
 from hemostream.trainers.profiles import Profiles
 from hemostream.trainers.sketches import Sketches
 
 
 def decoded(codec, mean, codes):
-    means = codec.means(mean[None])
-    return codec.decoder(codes.shape[1])(torch.from_numpy(codes)[None].to(means.device), means)[0]
+    decode = codec.decoder(codes.shape[1])
+    return decode(decode.arranged(codes)) + codec.means(mean[None])
 
 
 def test_a_code_cut_short_is_the_shorter_code_and_loses_what_it_says():
@@ -33,11 +33,11 @@ def test_a_code_cut_short_is_the_shorter_code_and_loses_what_it_says():
     for size in (2, 8, 16):
         np.testing.assert_array_equal(codec.encode(bag, size)[1], finest[:, :size])
         cells = decoded(codec, mean, finest[:, :size])
-        errors.append(float((cells - codec.project(bag)).square().mean()))
+        errors.append(float((cells - codec.project(bag, codec.basis)[1]).square().mean()))
         assert 0.5 < errors[-1] / float(codec.decoder(size).error.square().mean()) < 3.5
-        torch.testing.assert_close(
-            codec.decoder(size).mean(finest[:, :size]) + codec.means(mean[None])[0], cells.mean(0)
-        )
+        decode = codec.decoder(size)
+        means = decode.means(decode.arranged(finest[:, :size]), np.array([7, 3993])) + codec.means(mean[None])
+        torch.testing.assert_close(means, torch.stack([cells[:7].mean(0), cells[7:].mean(0)]), atol=1e-3, rtol=0)
     assert all(coarse > 2 * fine for coarse, fine in pairwise(errors))
 
 
@@ -49,12 +49,40 @@ def test_packing_fits_the_room_and_keeps_every_class(bags, room):
         label=np.array(labels, np.int16),
         mean=np.zeros((len(sizes), 4), np.int8),
     )
-    codes = [np.full((size, 8), at, np.uint8) for at, size in enumerate(sizes)]
-    kept, blocks = Sketches(samples, codes).pack(room, len(sizes), np.random.default_rng(0))
+    codes = np.concatenate([np.full((size, 8), at, np.uint8) for at, size in enumerate(sizes)])
+    kept, blocks = Sketches(samples, codes, np.array(sizes)).pack(room, len(sizes), np.random.default_rng(0))
     assert kept.nbytes + blocks.nbytes <= room
     assert set(kept["label"]) == {0, 1, 2}
     np.testing.assert_array_equal(blocks.serials(), kept["sample"])
     assert (blocks["cells"] == blocks["sample"][:, None, None]).all()
+    _, thinned = Sketches.unpack(kept, blocks, 4).pack(500, 0, np.random.default_rng(0))
+    assert (thinned["cells"] == thinned["sample"][:, None, None]).all()
+
+
+@given(st.lists(st.integers(0, 40), max_size=12), st.integers(0, 300))
+def test_shares_are_those_of_dealing_out_one_at_a_time(wanted, capacity):
+    dealt = sorted((turn, -most, -at) for at, most in enumerate(wanted) for turn in range(most))[:capacity]
+    expected = np.bincount([-at for *_, at in dealt], minlength=len(wanted))
+    np.testing.assert_array_equal(fair_shares(np.array(wanted, int), capacity), expected)
+
+
+def test_diagnosing_in_one_product_is_projecting_and_then_the_network(cohort):
+    method = replayed(cohort, quick(budget=2000, precision="float32", options={"profile_cells": 0})).model.method
+    bag = cohort.cells(cohort.samples[0].sample_id)
+    expected, found = (
+        method.trainer.model(method.codec.project(bag, method.codec.basis)[1][None]),
+        method.predict([bag]),
+    )
+    np.testing.assert_allclose(found.probabilities, expected.logits.softmax(1).cpu(), atol=1e-5)
+    np.testing.assert_allclose(found.attention, expected.attention.cpu(), atol=1e-5)
+
+
+def test_a_part_of_a_bag_shows_the_same_cells_kept_as_the_whole(cohort):
+    model = replayed(cohort, quick(budget=2000)).model
+    bag = cohort.cells(model.learned[0].sample_id)
+    whole = model.method.kept(0, bag)
+    assert whole.sum() >= 16
+    np.testing.assert_array_equal(model.method.kept(0, bag[:5]), whole[:5])
 
 
 def test_the_network_keeps_its_answers_when_the_axes_are_fitted_again(cohort):
@@ -63,7 +91,7 @@ def test_the_network_keeps_its_answers_when_the_axes_are_fitted_again(cohort):
     method, bags = model.method, [cohort.cells(sample.sample_id) for sample in cohort.samples[6:20]]
 
     def logits():
-        return method.trainer.model(method.codec.project(bags[0])[None]).logits
+        return method.trainer.model(method.codec.project(bags[0], method.codec.basis)[1][None]).logits
 
     before, axes = logits(), method.memory["axes"]
     method._fit_axes(bags, np.zeros(len(bags), int), np.random.default_rng(0))

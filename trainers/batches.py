@@ -1,8 +1,9 @@
 """Bags of any size, gathered from mapped files or a memory into tensors of many bags."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ class Batch:
 
 
 def to_device(values: Array) -> Tensor:
-    return torch.from_numpy(values).to(hardware.device(), non_blocking=True)
+    """From pinned memory a copy to a GPU does not wait, so the next batches are gathered while it computes."""
+    tensor, device = torch.from_numpy(values), hardware.device()
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def whole(bags: Sequence[Array], index: Array) -> Batch:
@@ -52,8 +55,11 @@ def whole(bags: Sequence[Array], index: Array) -> Batch:
     for row, i, size in zip(cells, index, sizes, strict=True):
         row[:size] = bags[i]
         row[size:] = 0
-    mask = None if sizes.min() == sizes.max() else to_device(np.arange(sizes.max()) < sizes[:, None])
-    return Batch(to_device(cells), mask, index)
+    return Batch(to_device(cells), _mask(sizes), index)
+
+
+def _mask(sizes: Array) -> Tensor | None:
+    return None if sizes.min() == sizes.max() else to_device(np.arange(sizes.max()) < sizes[:, None])
 
 
 def sampled(bags: Sequence[Array], index: Array, count: int, rng: np.random.Generator) -> Batch:
@@ -63,6 +69,34 @@ def sampled(bags: Sequence[Array], index: Array, count: int, rng: np.random.Gene
     for row, i, pick in zip(cells, index, picks, strict=True):
         bags[i].take(pick, axis=0, out=row, mode="clip")  # The default mode copies through a buffer.
     return Batch(to_device(cells), None, index)
+
+
+class Resident:
+    """Bags laid end to end on the device, where a batch is then one lookup."""
+
+    def __init__(self, cells: Tensor, sizes: Array) -> None:
+        self.cells, self.sizes, self.starts = cells, sizes, sizes.cumsum() - sizes
+
+    @classmethod
+    def of(cls, bags: Sequence[Array]) -> "Resident":
+        return cls(torch.cat([to_device(np.array(bag)) for bag in bags]), np.array([len(bag) for bag in bags]))
+
+    def draw(self, index: Array, count: int | None, rng: np.random.Generator, owners: Array | None = None) -> Batch:
+        """As `sampled`, or without a `count` as `whole`. `owners` (bags, count) gives each cell a bag of its own."""
+        owners = index[:, None] if owners is None else owners
+        sizes = self.sizes[owners]
+        picks = rng.integers(sizes, size=(len(index), count)) if count else np.arange(sizes.max()) % sizes
+        cells = self.take((self.starts[owners] + picks).ravel()).unflatten(0, picks.shape)
+        return Batch(cells, None if count else _mask(sizes[:, 0]), index)
+
+    def take(self, rows: Array) -> Tensor:
+        return self.cells.index_select(0, to_device(rows))
+
+
+def runs(starts: Array, lengths: Array) -> Array:
+    """The numbers from each start on, joined."""
+    rows: Array = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    return rows
 
 
 def in_order(bags: Sequence[Array]) -> Iterator[Batch]:
@@ -97,8 +131,13 @@ def schedule(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: n
     return list(rng.choice(len(labels), (steps, recipe.batch_size), p=weights / weights.sum()))
 
 
-def draw(bags: Sequence[Array], index: Array, recipe: Recipe, rng: np.random.Generator) -> Batch:
-    return whole(bags, index) if recipe.cells_per_bag is None else sampled(bags, index, recipe.cells_per_bag, rng)
+def drawing(bags: Sequence[Array], fresh: int, recipe: Recipe, rng: np.random.Generator) -> Callable[[Array], Batch]:
+    """From a step's bags to its batch. They move to a GPU for good if they fit, and if that saves copying."""
+    count, cells = recipe.cells_per_bag, sum(map(len, bags))
+    drawn = recipe.epochs * fresh * (count or cells / len(bags))
+    if drawn > cells and hardware.has_room_for(cells * bags[0][0].nbytes):
+        return partial(Resident.of(bags).draw, count=count, rng=rng)
+    return partial(sampled, bags, count=count, rng=rng) if count else partial(whole, bags)
 
 
 def shifted(batch: Batch, size: float, rng: np.random.Generator) -> Batch:

@@ -6,11 +6,13 @@ memory that fills up drops bytes and never encodes again.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, pad
 
 from ..cluster import hardware
 from .batches import Array, to_device
@@ -33,7 +35,8 @@ class Codec:
     The state is two tables, and everything else is derived from them, so a loaded codec is the one that was saved.
     """
 
-    def __init__(self, centre: Rows, axes: Rows) -> None:
+    def __init__(self, centre: Rows, axes: Rows, dtype: torch.dtype = torch.float32) -> None:
+        """Cells are projected in `dtype`."""
         self.tables = {"centre": centre, "axes": axes}
         self.centre = to_device(centre["value"]).float()
         self.basis = to_device(axes["direction"]) * to_device(axes["scale"])[:, None]
@@ -43,6 +46,9 @@ class Codec:
         gains = -np.diff(_ERROR)[:, None] * variances
         self._digit, self._group = np.unravel_index(np.argsort(-gains, axis=None, kind="stable"), gains.shape)
         self._first_step = _FIRST_STEP[self._digits(_TYPICAL_BYTES)]
+        self._levels_a_deviation = to_device(2**_DIGITS / (4 * self._first_step.repeat(8)))
+        standardising = pad(self.basis / self.deviation[:, None], (0, 0, 0, -self.width % 8))
+        self._to_levels = (standardising * self._levels_a_deviation[:, None]).to(dtype)
 
     @property
     def longest(self) -> int:
@@ -58,14 +64,22 @@ class Codec:
         cells = torch.from_numpy(np.concatenate(drawn)).flatten(1).float()
         centre = cells.mean(0).half()
         cells -= centre
-        spread = float(cells.square().mean().sqrt()) or float(centre.float().square().mean().sqrt()) or 1.0
+        spread = (
+            float(cells.norm(dim=1).norm()) / cells.numel() ** 0.5
+            or float(centre.float().square().mean().sqrt())
+            or 1.0
+        )
+        cells /= spread * len(cells) ** 0.5
+        if len(cells) > 16 * cells.shape[1]:  # Then it pays to go on with fewer rows of the same covariance.
+            variances, turn = torch.linalg.eigh(cells.T @ cells)
+            cells = (turn * variances.clamp(min=0).sqrt()).T
         basis = torch.from_numpy(rng.standard_normal((cells.shape[1], min(cells.shape[1], width + 32)), np.float32))
         for _ in range(4):  # Subspace iteration. The ridge keeps the axes spread out when cells are fewer than axes.
-            basis = torch.linalg.qr(cells.T @ (cells @ basis) / len(cells) + 1e-4 * spread**2 * basis).Q
-        coordinates = cells @ basis / spread
-        variances, turn = torch.linalg.eigh(coordinates.T @ coordinates / len(cells))
+            basis = torch.linalg.qr(cells.T @ (cells @ basis) + 1e-4 * basis).Q
+        coordinates = cells @ basis
+        variances, turn = torch.linalg.eigh(coordinates.T @ coordinates)
         basis = (basis @ turn.flip(1)[:, :width]).T / spread
-        deviation = (variances.flip(0)[:width].clamp(min=0) + 1 / len(cells) + 1e-3).sqrt().numpy()
+        deviation = (variances.flip(0)[:width].clamp(min=0) + 1 / sum(map(len, drawn)) + 1e-3).sqrt().numpy()
         scale = basis.abs().amax(1) / 127
         axes = Rows(
             direction=(basis / scale[:, None]).round().to(torch.int8).contiguous().numpy(),
@@ -74,32 +88,39 @@ class Codec:
         )
         return cls(Rows(value=centre.numpy()), axes)
 
-    def project(self, bag: Array) -> Tensor:
-        """(cells, *cell_shape) -> (cells, width)"""
-        parts = np.array_split(bag, math.ceil(bag.size / 2**23))
-        inputs = (torch.tensor(part, device=hardware.device()).flatten(1).float().sub_(self.centre) for part in parts)
-        return torch.cat([part @ self.basis.T for part in inputs])
+    def project(self, bag: Array, onto: Tensor) -> tuple[Tensor, Tensor]:
+        """The bag's mean on the axes (width,), and its centred cells on the rows of `onto`, in its type."""
+        total, projected = torch.zeros_like(self.centre), []
+        for part in np.array_split(bag, math.ceil(bag.size / 2**20)):
+            cells = torch.tensor(part, device=hardware.device()).flatten(1).float().sub_(self.centre)
+            total += cells.sum(0)
+            projected.append(cells.to(onto) @ onto.T)
+        return self.basis @ total / len(bag), torch.cat(projected) if projected[1:] else projected[0]
 
-    def encode(self, bag: Array, size: int) -> tuple[Array, Array]:
-        """The bag's mean (width,) as int8, and its cells (cells, size) as bytes."""
-        coordinates = self.project(bag) / self.deviation
-        mean = (coordinates.mean(0) / _MEAN_STEP).round().clamp(-127, 127)
-        offsets = torch.nn.functional.pad(coordinates - mean * _MEAN_STEP, (0, -self.width % 8)).unflatten(1, (-1, 8))
-        unit = (offsets / to_device(4 * self._first_step)[:, None] + 0.5).mul_(2**_DIGITS).clamp_(0, 2**_DIGITS - 1)
-        levels = unit.to(torch.uint8).cpu().numpy().take(self._group[:size], axis=1)
-        digits = levels & (1 << (_DIGITS - 1 - self._digit[:size, None])).astype(np.uint8)
-        return mean.to(torch.int8).cpu().numpy(), np.packbits(digits, axis=None).reshape(len(bag), -1)
+    def encode(self, bag: Array, size: int, mean: Array | None = None) -> tuple[Array, Array]:
+        """The bag's mean (width,) as int8 unless it is given, and its cells (cells, size) as bytes."""
+        groups = self._group[:size]
+        axes = 8 * (int(groups.max()) + 1)
+        exact, levels = self.project(bag, self._to_levels[:axes])
+        if mean is None:
+            mean = (exact / (_MEAN_STEP * self.deviation)).round().clamp(-127, 127).to(torch.int8).cpu().numpy()
+        origin = pad(to_device(mean) * _MEAN_STEP, (0, -self.width % 8)) * self._levels_a_deviation
+        levels = levels.float().sub_(origin[:axes] - 2 ** (_DIGITS - 1)).clamp_(0, 2**_DIGITS - 1).to(torch.uint8)
+        # As one 64-bit number, a group's eight levels are moved and masked at once.
+        masks = np.repeat(1 << (_DIGITS - 1 - self._digit[:size]), 8).astype(np.uint8).view(np.uint64)
+        digits = levels.cpu().numpy().view(np.uint64).take(groups, axis=1) & masks
+        return mean, np.packbits(digits.view(np.uint8), axis=None).reshape(len(bag), -1)
 
     def means(self, coded: Array) -> Tensor:
         """(bags, width) int8 -> (bags, width)"""
         return to_device(coded) * (_MEAN_STEP * self.deviation)
 
     def decoder(self, size: int) -> "Decoder":
-        values = np.zeros((len(self._first_step), size), np.float32)
         groups = self._group[:size]
-        values[groups, np.arange(size)] = self._first_step[groups] / 2.0 ** self._digit[:size]
+        steps = to_device((self._first_step[groups] / 2.0 ** self._digit[:size]).astype(np.float32))
+        values = pad(self.deviation, (0, -self.width % 8)).view(-1, 8)[to_device(groups)] * steps[:, None]
         lost = to_device(_ERROR[self._digits(size)].repeat(8)[: self.width]).sqrt()
-        return Decoder(to_device(values), self.deviation, lost * self.deviation)
+        return Decoder(values, groups, lost * self.deviation)
 
     def _digits(self, size: int) -> Array:
         """(groups of eight axes,): how many digits each has in a code of `size` bytes."""
@@ -107,19 +128,34 @@ class Codec:
 
 
 class Decoder:
-    """For codes of one size. `error` (width,) is the standard deviation of what they have lost."""
+    """For codes of one size. Each byte looks up what it adds to its group of eight axes."""
 
-    def __init__(self, values: Tensor, deviation: Tensor, error: Tensor) -> None:
-        self._values, self._deviation, self.error = values, deviation, error
-        self._signs = to_device(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)).float() * 2 - 1
+    def __init__(self, values: Tensor, groups: Array, error: Tensor) -> None:
+        """values (size, 8): each bit's worth. error (width,): the standard deviation of what the codes have lost."""
+        self.error, self.size = error, len(groups)
+        signs = to_device(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)).float() * 2 - 1
+        self._table = (values[:, None] * signs).flatten(0, 1)
+        self._order = np.argsort(groups, kind="stable")
+        self._rows = to_device(256 * self._order.astype(np.int32))
+        self._members = to_device(np.arange(math.ceil(len(error) / 8))[:, None] == groups[self._order]).float()
+        self._firsts = np.searchsorted(groups[self._order], np.arange(len(self._members)))
+        self._bounds = lru_cache(1)(self._group_bounds)
 
-    def __call__(self, codes: Tensor, means: Tensor) -> Tensor:
-        """codes (bags, cells, size) and means (bags, width) -> (bags, cells, width)"""
-        signs = self._signs.index_select(0, codes.flatten(0, 1).T.flatten().int()).view(codes.shape[2], -1)
-        offsets = (self._values @ signs).view(len(self._values), -1, 8).transpose(0, 1).reshape(*codes.shape[:2], -1)
-        return offsets[..., : means.shape[1]].mul_(self._deviation).add_(means[:, None]).contiguous()
+    def arranged(self, codes: Array) -> Tensor:
+        """codes (cells, size) as the other methods take them: on the device, with each group's bytes adjacent."""
+        return to_device(codes.take(self._order, axis=1))
 
-    def mean(self, codes: Array) -> Tensor:
-        """codes (cells, size) -> (width,): the mean of their offsets."""
-        signs = to_device(np.unpackbits(codes, axis=1).mean(0, dtype=np.float32) * 2 - 1).view(-1, 8)
-        return (self._values @ signs).flatten()[: len(self._deviation)] * self._deviation
+    def __call__(self, codes: Tensor) -> Tensor:
+        """codes (cells, size) -> (cells, width): offsets from the bag's mean."""
+        sums = embedding_bag((codes + self._rows).flatten(), self._table, self._bounds(len(codes)), mode="sum")
+        return sums.view(len(codes), -1)[:, : len(self.error)]
+
+    def means(self, codes: Tensor, sizes: Array) -> Tensor:
+        """codes (cells, size) of bags of these sizes -> (bags, width): the mean of each bag's offsets."""
+        bounds = (len(codes) * np.arange(self.size)[:, None] + (sizes.cumsum() - sizes)).astype(np.int32).ravel()
+        by_byte = embedding_bag((codes + self._rows).T.flatten(), self._table, to_device(bounds), mode="sum")
+        sums = (self._members @ by_byte.view(self.size, -1)).view(-1, len(sizes), 8).transpose(0, 1).flatten(1)
+        return sums[:, : len(self.error)] / to_device(sizes)[:, None]
+
+    def _group_bounds(self, cells: int) -> Tensor:
+        return to_device((self.size * np.arange(cells)[:, None] + self._firsts).astype(np.int32).ravel())

@@ -1,6 +1,6 @@
 """How `sketch` diagnoses a bag: by its network, its class profiles, and what earlier arrivals showed of both."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,19 +8,25 @@ from torch import Tensor
 
 from ..cluster import hardware
 from .batches import Array
+from .codec import Codec
 from .memory import Rows
-from .network import AttentionMIL, Output
+from .network import AttentionMIL
 from .profiles import Profiles
-
-SHARPEST, SHARPENING_CELLS = 2.3, 55_000
-"""Whole bags are far clearer than the small, shifted draws that the network trains on, so its logits are too timid.
-They are multiplied by up to SHARPEST: the less, the fewer cells are stored, since few cells are learned by heart."""
 
 _LOG_FACTORS = np.linspace(-2, 1, 31, dtype=np.float32)
 _PRIOR_WIDTH = 0.3
 _HALF_LIFE_SAMPLES = 150
 _SHAPE_TRIALS = 20
 _SHAPE_SHARE = 0.85
+
+
+def sharpness(stored_cells: int) -> float:
+    """The factor on the network's logits, with numbers chosen on validation patients.
+
+    Whole bags are far clearer than the small, shifted draws that it trains on, so its logits are too timid. They are
+    less so when few cells are stored, since those are learned by heart.
+    """
+    return min(2.3, max(1, stored_cells / 55_000))
 
 
 class Evidence:
@@ -53,41 +59,53 @@ class Evidence:
         return bool(by_shape >= max(_SHAPE_TRIALS, _SHAPE_SHARE * usual))
 
 
-@dataclass(frozen=True)
+class Seen(NamedTuple):
+    mean: Tensor
+    """(width,): the bag's mean, on the codec's axes."""
+    cells: Tensor
+    """(cells, units): what each cell gives the network's first layer."""
+
+
 class Diagnoser:
-    """Takes a bag as (cells, width) coordinates on the codec's axes."""
+    """The projection on the axes and the network's first layer are both linear, so they are applied as one."""
 
-    network: AttentionMIL
-    dtype: torch.dtype
-    profiles: Profiles
-    profile_weight: float
-    stored_cells: int
-    recentring: bool
+    def __init__(
+        self, network: AttentionMIL, codec: Codec, dtype: torch.dtype, factor: float, profiles: Profiles, weight: float
+    ) -> None:
+        """The `profiles` are added to the network's logits with their `weight`, and the sum is scaled by `factor`."""
+        self.network, self.codec, self.dtype, self.profiles = network, codec, dtype, profiles
+        self._sharpness, self._profile_weight = factor, factor * weight
+        first, *self._later = network.pooling.layers
+        matrix, self._bias = (tensor.detach() for tensor in first.parameters())
+        self._weight = matrix * network.pooling.gain
+        self._both = (self._weight @ codec.basis).to(dtype)
 
-    def __call__(self, cells: Tensor) -> tuple[Tensor, Tensor, float | None]:
+    def see(self, bag: Array) -> Seen:
+        return Seen(*self.codec.project(bag, self._both))
+
+    def __call__(self, bag: Seen, recentring: bool) -> tuple[Tensor, Tensor, float | None]:
         """Logits (classes,), attention (cells,) and novelty."""
-        place = self.profiles.place(cells.mean(0))
-        if place.displaced and self.recentring:
-            return *self.by_shape(cells), place.novelty
-        logits, attention = self._forward(cells)
-        return logits - self._sharpness * self.profile_weight * place.distances / 2, attention, place.novelty
+        place = self.profiles.place(bag.mean)
+        if place.displaced and recentring:
+            return *self.by_shape(bag), place.novelty
+        logits, attention = self._forward(bag.cells + self._bias)
+        return logits - self._profile_weight / 2 * place.distances, attention, place.novelty
 
-    def by_shape(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+    def by_shape(self, bag: Seen) -> tuple[Tensor, Tensor]:
         """A new scanner moves whole bags, and the labels that would teach that come days later.
 
         So this drops the bag's own mean, and places it where the diagnoses that it seems to have would put it.
         """
-        offsets, centres = cells - cells.mean(0), self.profiles.centres
-        logits, attention = self._forward(offsets + centres.mean(0))
-        for _ in range(2):
-            logits, attention = self._forward(offsets + logits.softmax(0) @ centres)
+        centres = self.profiles.centres
+        place = centres.mean(0)
+        for _ in range(3):
+            logits, attention = self._forward(bag.cells + self._bias.addmv(self._weight, place - bag.mean))
+            place = logits.softmax(0) @ centres
         return logits, attention
-
-    @property
-    def _sharpness(self) -> float:
-        return min(SHARPEST, max(1, self.stored_cells / SHARPENING_CELLS))
 
     def _forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad(), hardware.autocast(self.dtype):
-            output: Output = self.network(cells[None])
-        return self._sharpness * output.logits[0], output.attention[0]
+            for layer in self._later:
+                cells = layer(cells)
+            pooled, attention = self.network.pooling.attend(cells[None], None)
+            return self._sharpness * self.network.classify(pooled)[0], attention[0]

@@ -63,8 +63,16 @@ def budget_bytes(budget: int, cell_shape: tuple[int, ...]) -> int:
 
 def fair_shares(wanted: Array, capacity: int) -> Array:
     """Share `capacity` equally. What one does not want goes to the others."""
-    shares = np.zeros(len(wanted), np.int64)
-    for served, index in enumerate(np.argsort(wanted, kind="stable")):
-        shares[index] = min(wanted[index], capacity // (len(wanted) - served))
-        capacity -= int(shares[index])
-    return shares
+    order = np.argsort(wanted, kind="stable")
+    rising = wanted[order].astype(np.int64)
+    left = capacity - (rising.cumsum() - rising)
+    if (short := rising > left // np.arange(len(wanted), 0, -1)).any():
+        first = int(short.argmax())
+        rising[first:] = (left[first] + np.arange(len(wanted) - first)) // (len(wanted) - first)
+    return rising[np.argsort(order)]
+
+
+def among(rows: Array, stored: Array) -> Array:
+    """(rows,): which have the very bytes of a stored row."""
+    known = {row.tobytes() for row in stored}
+    return np.array([row.tobytes() in known for row in rows])

@@ -77,6 +77,8 @@ class Method(ABC):
         self.setup = setup
         self.options: Any = self.Options(**setup.options)
         self.memory: dict[str, Rows] = {}
+        self.derived: object = None
+        """Whatever saves time and follows from the state alone. It may be dropped at any time."""
 
     @abstractmethod
     def learn(self, arrival: Arrival) -> None: ...

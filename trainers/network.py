@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..cluster import hardware
 from ..cluster.errors import HemostreamError
+from . import winograd
 
 
 class Output(NamedTuple):
@@ -78,15 +80,32 @@ class Pooling(nn.Module):
         flat = cells.flatten(0, 1)
         parts = [self._embed(part) for part in flat.split(max(1, 2**23 // flat[0].numel()))]
         embeddings = (torch.cat(parts) if parts[1:] else parts[0]).unflatten(0, cells.shape[:2])
-        scores = self.score(embeddings).squeeze(2).float()
+        return *self.attend(embeddings, mask), embeddings
+
+    def attend(self, embeddings: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        first, tanh, last = self.score
+        hidden = tanh(first(embeddings))
+        with hardware.autocast(torch.float32):  # In bfloat16, many cells' scores would tie.
+            scores = last(hidden.float()).squeeze(2)
         attention = (scores if mask is None else scores.masked_fill(~mask, -math.inf)).softmax(1)
-        return (attention.unsqueeze(1) @ embeddings).squeeze(1).float(), attention, embeddings
+        return (attention.unsqueeze(1) @ embeddings).squeeze(1).float(), attention
 
     def _embed(self, cells: Tensor) -> Tensor:
+        if cells.ndim == 4 and winograd.pays(cells):
+            return winograd.convolved(self._scaled(cells), self.layers)
         layout = torch.channels_last if cells.ndim == 4 else torch.contiguous_format
-        inputs = (cells.to(torch.float32, memory_format=layout) - self.centre).mul_(self.gain)
-        embeddings: Tensor = self.layers(inputs)
+        embeddings: Tensor = self.layers(self._scaled(cells).contiguous(memory_format=layout))
         return embeddings
+
+    def _scaled(self, cells: Tensor) -> Tensor:
+        """Centred before they are rounded to the products' type, in pieces that stay in a processor's cache."""
+        scaled, gain = torch.empty_like(cells, dtype=hardware.product_dtype()), self.gain
+        offset = (-gain * self.centre).expand(cells.shape[1:]).contiguous()
+        count = math.ceil(cells.numel() / 2**19) if cells.is_cpu else 1
+        for source, target in zip(cells.chunk(count), scaled.chunk(count), strict=True):
+            values = source.float()
+            target.copy_(torch.addcmul(offset, values, gain, out=None if values is source else values))
+        return scaled
 
 
 class AttentionMIL(nn.Module):
@@ -115,7 +134,8 @@ class AttentionMIL(nn.Module):
         self.grow(len(state["class_biases"]))
 
     def classify(self, pooled: Tensor) -> Tensor:
-        return nn.functional.linear(self.hidden(pooled).relu(), self.class_weights, self.class_biases).float()
+        with hardware.autocast(torch.float32):  # For so few rows, bfloat16 is only slower.
+            return nn.functional.linear(self.hidden(pooled).relu(), self.class_weights, self.class_biases)
 
     def forward(self, cells: Tensor, mask: Tensor | None = None) -> Output:
         pooled, attention, embeddings = self.pooling(cells, mask)

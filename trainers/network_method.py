@@ -11,8 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ..cluster import hardware, team
 from ..data.samples import Cells
-from .batches import Array, Batch, draw, in_order, sampled, schedule, shifted, to_device
-from .memory import Rows
+from .batches import Array, Batch, drawing, in_order, sampled, schedule, shifted, to_device
+from .memory import Rows, among
 from .method import Arrival, Method, Prediction, Setup
 from .network import AttentionMIL, Output, seeded
 from .training import Trainer, frozen
@@ -74,7 +74,7 @@ class NetworkMethod(Method):
 
     def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
         """The arrival's bags come first in `bags`."""
-        self.train_on(lambda index: draw(bags, index, self.setup.recipe, arrival.rng), labels, arrival)
+        self.train_on(drawing(bags, len(arrival.bags), self.setup.recipe, arrival.rng), labels, arrival)
 
     def train_on(self, gather: Callable[[Array], Batch], labels: Array, arrival: Arrival) -> None:
         recipe, fresh = self.setup.recipe, len(arrival.bags)
@@ -122,8 +122,7 @@ class NetworkMethod(Method):
         return Prediction(torch.stack(logits).softmax(1).numpy(), list(attention))
 
     def kept(self, serial: int, bag: Cells) -> Array:
-        stored = {cell.tobytes() for cell in self.stored["cells"][self.stored["sample"] == serial]}
-        return np.array([cell.tobytes() in stored for cell in bag])
+        return among(bag, self.stored["cells"][self.stored["sample"] == serial])
 
     def weights(self) -> dict[str, Tensor]:
         return self.trainer.state() | (self.teacher.state_dict(prefix="teacher.") if self.teacher else {})

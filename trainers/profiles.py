@@ -30,7 +30,8 @@ class Profiles:
         residuals = means - self.centres[labels]
         scatter = residuals.T @ residuals
         scatter.diagonal().add_(ridge * (float(scatter.trace()) / max(1, len(means)) or 1.0))
-        self.whiten = torch.linalg.inv(torch.linalg.cholesky(scatter)).T * max(1, len(means)) ** 0.5
+        scaled = torch.eye(len(scatter)).to(scatter) * max(1, len(means)) ** 0.5
+        self.whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(scatter), scaled, upper=False).T
         self.limit = None
         if len(means) >= FEWEST_SAMPLES:
             self.far = FAR * float(residuals.square().sum(1).median())

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
-from torch.optim.sgd import sgd
 
 from ..cluster import hardware, team
 from ..cluster.errors import HemostreamError
 from .batches import Batch
 from .network import AttentionMIL
+from .optimiser import Optimiser
 from .recipes import Recipe
 
 WEIGHT_DECAY = 0.05
@@ -20,11 +19,7 @@ MAX_GRADIENT_NORM = 5.0
 
 
 class Trainer:
-    """`network` takes the steps, and `model` predicts: its running average, or itself under the paper's recipe.
-
-    The optimisers are torch's functional ones. Their state is then plain tensors to save, and the classes would
-    import torch's compiler, which takes longer than a day's update.
-    """
+    """`network` takes the steps, and `model` predicts: its running average, or itself under the paper's recipe."""
 
     def __init__(self, network: AttentionMIL, recipe: Recipe, dtype: torch.dtype) -> None:
         self.network = network.to(hardware.device())
@@ -41,9 +36,7 @@ class Trainer:
             for average, weight in zip(self.model.parameters(), self.network.parameters(), strict=True)
             if weight.requires_grad
         ]
-        self._moments = [torch.zeros_like(weight) for weight in self._weights]
-        self._squares = [torch.zeros_like(weight) for weight in self._weights if self.recipe.name == "fast"]
-        self._counts = [weight.new_zeros(()) for weight in self._weights]
+        self._optimiser = Optimiser(self._weights, adaptive=self.recipe.name == "fast")
         self._steps = 0
 
     def fit(self, batches: Iterable[Batch], loss: Callable[[Batch], Tensor]) -> None:
@@ -60,30 +53,19 @@ class Trainer:
 
     @torch.no_grad()
     def _step(self, gradients: list[Tensor]) -> None:
-        gradients = [gradient.contiguous() for gradient in gradients]  # The fused kernels ignore strides.
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-        excess = (norm / MAX_GRADIENT_NORM).clamp(min=1)
-        rate = self.recipe.learning_rate
+        fast, excess = self.recipe.name == "fast", (norm / MAX_GRADIENT_NORM).clamp(min=1)
+        self._optimiser.step(gradients, self.recipe.learning_rate, WEIGHT_DECAY * fast, excess)
         self._steps += 1
-        if self.recipe.name == "paper":
-            sgd(
-                self._weights, gradients, list(self._moments), fused=True, grad_scale=excess,
-                lr=rate, momentum=0.9, nesterov=True, dampening=0, weight_decay=0, maximize=False,
-            )  # fmt: skip
-            return
-        adamw(
-            self._weights, gradients, self._moments, self._squares, [], self._counts, fused=True, grad_scale=excess,
-            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=WEIGHT_DECAY, amsgrad=False, maximize=False,
-        )  # fmt: skip
-        torch._foreach_lerp_(self._averages, self._weights, max(1 / AVERAGED_STEPS, 8 / (self._steps + 8)))
+        if fast:
+            torch._foreach_lerp_(self._averages, self._weights, max(1 / AVERAGED_STEPS, 8 / (self._steps + 8)))
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, apart from `steps`, by name."""
-        lists = {"moment": self._moments, "square": self._squares, "count": self._counts}
         return {
             **self.network.state_dict(prefix="network."),
             **(self.model.state_dict(prefix="average.") if self.model is not self.network else {}),
-            **{f"{name}.{index}": tensor for name, tensors in lists.items() for index, tensor in enumerate(tensors)},
+            **self._optimiser.state(),
             "steps": torch.tensor(self._steps),
         }
 

@@ -66,8 +66,9 @@ class Fitter:
         """For the search: only the scores, and only while there is hope."""
         started, (_, fitting), curve = time.monotonic(), self._begin(), list[float | None]()
         for _ in fitting.epochs(self.settings.seed):
-            while len(curve) < CURVE_POINTS * fitting.done // self.fit.training.epochs:
+            if points := CURVE_POINTS * fitting.done // self.fit.training.epochs - len(curve):
                 scores = team.from_leader(scores_of(self._predictions(fitting)))
+            for _ in range(points):
                 curve.append(scores[self.settings.metric])
                 if FIRST_JUDGED <= len(curve) < CURVE_POINTS and falls_short(curve, bars):
                     return {"status": "pruned", "curve": curve, "seconds": time.monotonic() - started}

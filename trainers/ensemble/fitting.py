@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
-from torch.optim.adamw import adamw
 
 from ...cluster import hardware, team
 from ...cluster.errors import HemostreamError
 from ..batches import Array, to_device
+from ..optimiser import Optimiser
 from .design import Training
 from .inputs import Inputs
 
@@ -26,9 +26,7 @@ class Fitting:
         self.labels = to_device(labels)
         weights = np.maximum(1, np.bincount(labels[rows], minlength=labels.max() + 1)) ** -float(training.balance)
         self._class_weights = to_device((weights / weights[labels[rows]].mean()).astype(np.float32))
-        self._weights: list[Tensor] = list(network.parameters())
-        self._moments, self._squares = ([torch.zeros_like(weight) for weight in self._weights] for _ in range(2))
-        self._counts = [weight.new_zeros(()) for weight in self._weights]
+        self._optimiser = Optimiser(list(network.parameters()))
         self.done = 0
 
     def epochs(self, seed: int) -> Iterator[tuple[float, float]]:
@@ -57,19 +55,10 @@ class Fitting:
         with hardware.autocast(self.dtype):
             logits = self.network(self.inputs(own, rng))
         loss = cross_entropy(logits, labels, self._class_weights, reduction="sum") / len(own)
-        found = torch.autograd.grad(loss, self._weights, materialize_grads=True)
+        found = torch.autograd.grad(loss, self._optimiser.weights, materialize_grads=True)
         scores = torch.stack([loss.detach(), (logits.argmax(1) == labels).float().mean()])
         scores, *found_by_all = team.summed([scores, *found], share)
-        with torch.no_grad():
-            gradients = [  # The fused kernel ignores strides.
-                new if new.stride() == weight.stride() else torch.empty_like(weight).copy_(new)
-                for new, weight in zip(found_by_all, self._weights, strict=True)
-            ]
-            adamw(
-                self._weights, gradients, self._moments, self._squares, [], self._counts, fused=True, lr=rate,
-                beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=self.training.weight_decay, amsgrad=False,
-                maximize=False,
-            )  # fmt: skip
+        self._optimiser.step(found_by_all, rate, self.training.weight_decay)
         return scores
 
     def _agree_on_statistics(self) -> None:
@@ -80,9 +69,11 @@ class Fitting:
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, apart from `done`, by name."""
-        lists = {"moment": self._moments, "square": self._squares, "count": self._counts}
-        own = {f"{name}.{at}": tensor for name, tensors in lists.items() for at, tensor in enumerate(tensors)}
-        return {**self.network.state_dict(prefix="network."), **own, "done": torch.tensor(self.done)}
+        return {
+            **self.network.state_dict(prefix="network."),
+            **self._optimiser.state(),
+            "done": torch.tensor(self.done),
+        }
 
     def load(self, state: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state().items():

@@ -11,17 +11,20 @@ from ...cluster.fields import Strict, setting
 from ...data.samples import Cells
 from ..batches import Array, to_device
 from ..codec import Codec
-from ..diagnosis import Diagnoser, Evidence
-from ..memory import Rows
+from ..diagnosis import Diagnoser, Evidence, sharpness
+from ..memory import Rows, among
 from ..method import Arrival, Prediction, Setup
 from ..network import AttentionMIL
 from ..network_method import NetworkMethod
 from ..profiles import Profiles
-from ..sketches import AMPLE_CELLS, BLOCK, Rehearsal, Sketches, code_size
+from ..rehearsal import Rehearsal
+from ..sketches import AMPLE_CELLS, BLOCK, Sketches, code_size
 
 SETTLING_SAMPLES = 64
 """Until this many samples, or until they no longer fit, raw cells are kept so that the axes can be fitted again."""
 SETTLING_CELLS = 256
+CODED_CELLS = 4096
+"""Of a larger bag, training draws fewer than this. More are coded only if the memory has room for them."""
 
 
 class Sketch(NetworkMethod):
@@ -54,7 +57,7 @@ class Sketch(NetworkMethod):
 
     @property
     def codec(self) -> Codec:
-        return Codec(self.memory["centre"], self.memory["axes"])
+        return Codec(self.memory["centre"], self.memory["axes"], self.setup.dtype)
 
     @property
     def evidence(self) -> Evidence:
@@ -62,6 +65,7 @@ class Sketch(NetworkMethod):
 
     def learn(self, arrival: Arrival) -> None:
         self._weigh(arrival)
+        self.derived = None
         self.prepare(arrival)
         settling = "axes" not in self.memory or "raw" in self.memory
         raw = self.memory.pop("raw", Rows())
@@ -72,15 +76,18 @@ class Sketch(NetworkMethod):
         size = self._code_size(room, len(arrival.bags), codec, settling)
         if raw.count:
             old = Sketches.encode(codec, raw.bags(), raw.serials(), raw.labels(), size)
+        elif settling:
+            old = Sketches.unpack(Rows(), Rows(), size)
         else:
-            old = Sketches(Rows(), []) if settling else Sketches.unpack(self.memory["samples"], self.stored, size)
-        new = Sketches.encode(codec, arrival.bags, arrival.serials, arrival.labels, size)
-
+            old = Sketches.unpack(self.memory["samples"], self.stored, size)
         recipe, options = self.setup.recipe, self.options
-        shortage = min(1, max(0, AMPLE_CELLS / np.median([len(codes) for codes in old.codes or new.codes]) - 1))
-        rehearsal = Rehearsal(
-            new.plus(old) if old.codes else new, codec, recipe, options.mixing * shortage, options.noise, arrival.rng
-        )
+        most = max(CODED_CELLS, room // size // len(arrival.bags)) if recipe.cells_per_bag else math.inf
+        bags = (bag if len(bag) <= most else _some(bag, int(most), arrival.rng) for bag in arrival.bags)
+        new = Sketches.encode(codec, bags, arrival.serials, arrival.labels, size)
+
+        shortage = min(1, max(0, AMPLE_CELLS / np.median(old.sizes if len(old.sizes) else new.sizes) - 1))
+        both = new.plus(old) if len(old.sizes) else new
+        rehearsal = Rehearsal(both, codec, recipe, options.mixing * shortage, options.noise, arrival.rng)
         self.train_on(rehearsal, rehearsal.labels, arrival)
 
         fresh = len(arrival.bags) + len(raw.starts())
@@ -108,7 +115,7 @@ class Sketch(NetworkMethod):
         return int(size if settling else min(size, self.stored["cells"].shape[2]))
 
     def _keep_raw(self, raw: Rows, arrival: Arrival, room: int) -> None:
-        bags = [bag[arrival.rng.permutation(len(bag))[:SETTLING_CELLS]] for bag in arrival.bags]
+        bags = [_some(bag, SETTLING_CELLS, arrival.rng) for bag in arrival.bags]
         raw = raw.plus(Rows.of_bags(bags, arrival.serials, arrival.labels))
         if raw.nbytes <= room:
             self.memory["raw"] = raw
@@ -117,24 +124,28 @@ class Sketch(NetworkMethod):
         """An arrival is a fair test of the model just before it is learned."""
         known = np.flatnonzero(arrival.labels < self.trainer.model.classes)
         if len(known) and self.trainer.model.classes > 1:
-            codec = self.codec
-            diagnose, bags = self._diagnoser(codec), map(codec.project, (arrival.bags[at] for at in known.tolist()))
-            logits = torch.stack([torch.stack([diagnose(cells)[0], diagnose.by_shape(cells)[0]]) for cells in bags])
-            usual, by_shape = logits.cpu().unbind(1)
+            diagnose, recentring = self._diagnoser(), self._recentring
+            bags = (diagnose.see(arrival.bags[at]) for at in known.tolist())
+            logits = [torch.stack([diagnose(bag, recentring)[0], diagnose.by_shape(bag)[0]]) for bag in bags]
+            usual, by_shape = torch.stack(logits).cpu().unbind(1)
             self.memory["evidence"] = self.evidence.plus(usual, by_shape, arrival.labels[known]).table
 
-    def _diagnoser(self, codec: Codec) -> Diagnoser:
-        """The profiles' closed form counts for more while few cells are stored."""
-        network, samples, stored = self.trainer.model, self.memory["samples"], max(1, BLOCK * self.stored.count)
-        labels = to_device(samples["label"]).long()
-        profiles = Profiles(codec.means(samples["mean"]), labels, network.classes, self.options.ridge)
-        weight = min(1, self.options.profile_cells / stored) ** 2
-        recentring = self.options.recentring and self.evidence.shape_suffices
-        return Diagnoser(network, self.setup.dtype, profiles, weight, stored, recentring)
+    @property
+    def _recentring(self) -> bool:
+        return bool(self.options.recentring) and self.evidence.shape_suffices
+
+    def _diagnoser(self) -> Diagnoser:
+        if not isinstance(self.derived, Diagnoser):
+            samples, network, codec = self.memory["samples"], self.trainer.model, self.codec
+            labels, stored = to_device(samples["label"]).long(), max(1, BLOCK * self.stored.count)
+            profiles = Profiles(codec.means(samples["mean"]), labels, network.classes, self.options.ridge)
+            weight = min(1, self.options.profile_cells / stored) ** 2  # The closed form counts while cells are few.
+            self.derived = Diagnoser(network, codec, self.setup.dtype, sharpness(stored), profiles, weight)
+        return self.derived
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
-        codec = self.codec
-        logits, attention, novelty = zip(*map(self._diagnoser(codec), map(codec.project, bags)), strict=True)
+        diagnose, recentring = self._diagnoser(), self._recentring
+        logits, attention, novelty = zip(*(diagnose(diagnose.see(bag), recentring) for bag in bags), strict=True)
         return Prediction(
             (self.evidence.factor * torch.stack(logits)).softmax(1).cpu().numpy(),
             [weights.cpu().numpy() for weights in attention],
@@ -142,6 +153,13 @@ class Sketch(NetworkMethod):
         )
 
     def kept(self, serial: int, bag: Cells) -> Array:
-        rows = self.stored["cells"][self.stored["sample"] == serial]
-        stored = {code.tobytes() for code in rows.reshape(-1, rows.shape[2])}
-        return np.array([code.tobytes() in stored for code in self.codec.encode(bag, rows.shape[2])[1]])
+        samples, rows = self.memory["samples"], self.stored["cells"][self.stored["sample"] == serial]
+        if not len(rows):
+            return np.zeros(len(bag), bool)
+        _, codes = self.codec.encode(bag, rows.shape[2], samples["mean"][samples["sample"] == serial][0])
+        return among(codes, rows.reshape(-1, rows.shape[2]))
+
+
+def _some(bag: Array, count: int, rng: np.random.Generator) -> Array:
+    cells: Array = bag[rng.permutation(len(bag))[:count]]
+    return cells

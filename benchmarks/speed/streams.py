@@ -1,0 +1,107 @@
+"""Whole simulations: a daily year, Ray's cost, a sweep, and larger cohorts."""
+
+import statistics
+import subprocess
+import sys
+import time
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+import psutil
+from timing import accuracies, seconds, show
+
+from hemostream import api
+from hemostream.cluster.connection import connected
+from hemostream.cluster.hardware import use_threads
+from hemostream.cluster.storage import read_json
+from hemostream.data.store import Cohort
+from hemostream.sim.folder import Run
+from hemostream.sim.metrics import grouped
+from hemostream.sim.records import read_records
+from hemostream.sim.run import run
+
+QUIET_RAY = api.Resources(dashboard=False)
+SHORT_TRIALS = api.SweepSettings(methods=["sketch", "random", "finetune", "joint"], seeds=6, epochs=2)
+
+
+def daily(given: Namespace) -> None:
+    cohort, times = Cohort(given.cohort), {}
+    year = api.SimulationSettings(arrivals="daily")
+    with use_threads(None):
+        for name, settings in {"tasks": api.SimulationSettings(), "daily": year}.items():
+            times[name] = seconds(partial(run, cohort, settings, given.out / name))
+    with connected(QUIET_RAY) as cluster:
+        from hemostream.cluster.train import run_on_workers
+
+        threads = cluster.threads(QUIET_RAY, alone=True)
+        for name, loop in {"empty": lambda _: None, "ray": partial(run, cohort, year, given.out / "ray")}.items():
+            times[name] = seconds(partial(run_on_workers, loop, 1, threads, cluster.gpus > 0, lambda *_: None))
+
+    def scores(*names: str) -> str:
+        return accuracies(*(_score(given.out / name) for name in names))
+
+    show("A daily year", times["daily"], "its tasks", times["tasks"], scores("daily", "tasks"), cost=True)
+    last, third = _equal_steps(given.out / "daily")
+    show("An update in the last month", last, "an equal one in the third", third, cost=True)
+    show(
+        f"A daily year on Ray Train, less an empty fit's {times['empty']:.3g} s",
+        times["ray"] - times["empty"],
+        "the plain loop",
+        times["daily"],
+        scores("ray", "daily"),
+        cost=True,
+    )
+
+
+def _score(folder: Path) -> float:
+    return read_json(folder / "summary.json")["balanced_accuracy"]
+
+
+def _equal_steps(folder: Path) -> tuple[float, float]:
+    """The last whole month's and the third's median seconds, averaged over the arrival sizes that both have."""
+    steps = [step | {"month": step["date"].replace(day=1)} for step in read_records(folder / "steps.parquet")]
+    months = list(grouped(steps, "month").values())
+    pair = [grouped(month, "learned") for month in (months[-2], months[2])]
+    sizes = pair[0].keys() & pair[1].keys() - {0}
+    return tuple(
+        statistics.mean(statistics.median(step["learn_seconds"] for step in month[size]) for size in sizes)
+        for month in pair
+    )
+
+
+def sweep(given: Namespace) -> None:
+    """Both write every run's folder, and the report."""
+    found = {}
+
+    def swept(name: str, resources: api.Resources) -> float:
+        return seconds(lambda: found.update({name: api.sweep(given.cohort, given.out / name, SHORT_TRIALS, resources)}))
+
+    in_turn = swept("in-turn", api.Resources(ray=False))
+    with connected(QUIET_RAY):
+        ours = swept("sweep", QUIET_RAY)
+    scores = (statistics.mean(row["balanced_accuracy"] for row in found[name].trials) for name in ("sweep", "in-turn"))
+    show("A sweep of 24 short trials, once Ray runs", ours, "in turn on all cores", in_turn, accuracies(*scores))
+
+
+def scale(given: Namespace) -> None:
+    """Each cohort in a process of its own. Mapped files are not private memory."""
+
+    def measured(cohort: Path) -> tuple[dict, int]:
+        out = given.out / f"scale-{cohort.name}"
+        command = [sys.executable, "-P", "-m", "hemostream.cli", "simulate", cohort, "--out", out, "--no-ray"]
+        process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+        while process.poll() is None:
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - memory.shared)
+            time.sleep(0.02)
+        return Run(out).summary, peak
+
+    usual, _ = measured(given.cohort)
+    for cohort in given.larger:
+        (own, peak), cells = measured(cohort), [place.cells for place in Cohort(cohort).places.values()]
+        note = (
+            f"{peak / 1e9:.2f} GB of private memory. {accuracies(own['balanced_accuracy'], usual['balanced_accuracy'])}"
+        )
+        work = f"{len(cells):,} samples of {statistics.median(cells):,.0f} cells"
+        show(work, own["seconds"], "the first cohort", usual["seconds"], note, cost=True)

@@ -1,0 +1,103 @@
+"""Training, against the peer and against plain PyTorch, and the choice of cells."""
+
+import copy
+import math
+from argparse import Namespace
+
+import numpy as np
+import torch
+from peer import BATCH, MEMORY_BAGS, peer_run
+from timing import accuracies, in_turns, replayed, seconds, show
+from torch.nn.functional import cross_entropy
+
+from hemostream.cluster import hardware
+from hemostream.data.store import Cohort
+from hemostream.sim.arrivals import plan
+from hemostream.sim.settings import SimulationSettings
+from hemostream.trainers.bag_replay import BagReplay
+from hemostream.trainers.batches import whole
+from hemostream.trainers.network import AttentionMIL
+from hemostream.trainers.recipes import RECIPES
+from hemostream.trainers.selection import best_by_class
+from hemostream.trainers.training import Trainer
+
+PRECISIONS = ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32"]
+
+
+class WholeBags(BagReplay):
+    """The peer's method: replay of random bags."""
+
+    def ranking(self, bags, serials):
+        return self.by_lot(serials)
+
+
+def peer(given: Namespace) -> None:
+    """Ours reads its cells from the cohort's files while the clock runs."""
+    cohort = Cohort(given.cohort)
+    tasks = plan(cohort.samples, SimulationSettings())
+    peers = {"the peer": peer_run(cohort, tasks)}
+    if hardware.has_bfloat16():
+        peers["the peer under autocast"] = peer_run(cohort, tasks, autocast=True)
+    bags = peers["the peer"][2]
+    an_epoch = sum(len(step.confirmed) for step in tasks.steps)
+    same = {"method": "training:WholeBags", "recipe": "paper", "batch_size": BATCH, "learning_rate": 0.02}
+    same |= {"epochs": math.ceil(bags / an_epoch), "budget": MEMORY_BAGS * len(cohort.cells(next(iter(cohort.places))))}
+    for work, changes in {"Four tasks, the default method": {}, f"At least the peer's {bags:,} bags": same}.items():
+        for precision in PRECISIONS:
+            replay = replayed(cohort, SimulationSettings(precision=precision, **changes))
+            ours, score = sum(step["learn_seconds"] for step in replay.steps), replay.summary()["balanced_accuracy"]
+            for name, (theirs, their_score, _) in peers.items():
+                show(f"{work}, {precision}", ours, name, theirs, accuracies(score, their_score))
+
+
+def convolutions(given: Namespace) -> None:
+    """Plain PyTorch has its bag ready in float32. Ours reads and scales one of float16 in each step."""
+    torch.manual_seed(0)
+    network, label = AttentionMIL((512, 5, 5)), torch.zeros(1, dtype=torch.long)
+    network.grow(8)
+    bags = [torch.randn(500, 512, 5, 5).half().numpy()]
+    plain, cells = copy.deepcopy(network), torch.from_numpy(bags[0]) * network.pooling.gain.view(1)
+    optimiser = torch.optim.SGD(plain.parameters(), 5e-4, momentum=0.9, nesterov=True)
+
+    def plain_logits() -> torch.Tensor:
+        embeddings = plain.pooling.layers(cells)
+        return plain.classify(plain.pooling.score(embeddings).softmax(0).T @ embeddings)
+
+    def plain_step() -> None:
+        optimiser.zero_grad()
+        cross_entropy(plain_logits(), label).backward()
+        optimiser.step()
+
+    for precision in PRECISIONS:
+        trainer = Trainer(copy.deepcopy(plain), RECIPES["paper"], hardware.compute_dtype(precision))
+        with torch.no_grad(), hardware.autocast(trainer.dtype):
+            ours = trainer.network(whole(bags, np.arange(1)).cells).logits.cpu()
+        gap = float((ours - plain_logits().detach()).abs().max())
+
+        def step(trainer: Trainer = trainer) -> None:
+            target = label.to(hardware.device())
+            trainer.fit(
+                [whole(bags, np.arange(1))], lambda batch: cross_entropy(trainer.network(batch.cells)[0], target)
+            )
+
+        with hardware.use_threads(None):
+            times = in_turns({"ours": step, "plain": plain_step}, 15)
+        note = f"The logits differ by {gap:.0e}."
+        show(f"A step on 500 x 512 x 5 x 5, {precision}", times["ours"], "plain float32", times["plain"], note)
+
+
+def knapsack(given: Namespace) -> None:
+    """The table is filled for a hundredth of the cells and a tenth of the room, so its time counts 1,000 times."""
+
+    def filled(values: list[float], room: int) -> float:
+        row = [0.0] * (room + 1)
+        for value in values:
+            row = [0.0, *(max(row[left], row[left - 1] + value) for left in range(1, room + 1))]
+        return row[-1]
+
+    values, labels = np.random.default_rng(0).random(174_000), np.zeros(174_000, np.int16)
+    few = values[:1740]
+    gap = filled(few.tolist(), 250) - few[best_by_class(few, labels[:1740], 250)].sum()
+    ours = in_turns({"ours": lambda: best_by_class(values, labels, 2500)})["ours"]
+    theirs = 1000 * seconds(lambda: filled(few.tolist(), 250))
+    show("Choosing 2,500 of 174,000 cells", ours, "a table", theirs, f"The small case's optima differ by {gap:.0e}.")
