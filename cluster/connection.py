@@ -20,7 +20,7 @@ from .resources import Resources
 
 _WORKERS = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # At the default, every report waits two seconds.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",  # At the default, every report waits two seconds.
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 _DRIVER = {

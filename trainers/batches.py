@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ..cluster import hardware
 from .recipes import Recipe
@@ -42,20 +43,22 @@ class Batch:
         return self.index - self.fresh
 
 
-def to_device(values: Array) -> Tensor:
+def to_device(values: Array | Tensor) -> Tensor:
     """From pinned memory a copy to a GPU does not wait, so the next batches are gathered while it computes."""
-    tensor, device = torch.from_numpy(values), hardware.device()
+    tensor, device = torch.as_tensor(values), hardware.device()
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def viewed(bag: Array) -> Tensor:
+    """Without a copy, even if `bag` is a mapped file's. Never write to it."""
+    return torch.from_dlpack(np.ascontiguousarray(bag))
 
 
 def whole(bags: Sequence[Array], index: Array) -> Batch:
     """Every cell of the bags at `index`, padded to the longest."""
-    sizes = np.array([len(bags[i]) for i in index])
-    cells = np.empty((len(index), sizes.max(), *bags[0].shape[1:]), bags[0].dtype)
-    for row, i, size in zip(cells, index, sizes, strict=True):
-        row[:size] = bags[i]
-        row[size:] = 0
-    return Batch(to_device(cells), _mask(sizes), index)
+    chosen = [viewed(bags[i]) for i in index]
+    mask = _mask(np.array([len(bag) for bag in chosen]))
+    return Batch(to_device(torch.stack(chosen) if mask is None else pad_sequence(chosen, True)), mask, index)
 
 
 def _mask(sizes: Array) -> Tensor | None:
@@ -79,7 +82,7 @@ class Resident:
 
     @classmethod
     def of(cls, bags: Sequence[Array]) -> "Resident":
-        return cls(torch.cat([to_device(np.array(bag)) for bag in bags]), np.array([len(bag) for bag in bags]))
+        return cls(torch.cat([to_device(viewed(bag)) for bag in bags]), np.array([len(bag) for bag in bags]))
 
     def draw(self, index: Array, count: int | None, rng: np.random.Generator, owners: Array | None = None) -> Batch:
         """As `sampled`, or without a `count` as `whole`. `owners` (bags, count) gives each cell a bag of its own."""
@@ -112,7 +115,7 @@ def in_order(bags: Sequence[Array]) -> Iterator[Batch]:
 
 def bag_means(bags: Sequence[Array]) -> Tensor:
     """(bags, channels), on the CPU: the mean over cells, and over a feature map's positions."""
-    means = [torch.tensor(bag).mean([0, *range(2, bag.ndim)], dtype=torch.float32) for bag in bags]
+    means = [viewed(bag).mean([0, *range(2, bag.ndim)], dtype=torch.float32) for bag in bags]
     return torch.stack(means)
 
 

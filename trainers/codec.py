@@ -14,8 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-from ..cluster import hardware
-from .batches import Array, to_device
+from .batches import Array, to_device, viewed
 from .memory import Rows
 
 _DIGITS = 6
@@ -91,8 +90,8 @@ class Codec:
     def project(self, bag: Array, onto: Tensor) -> tuple[Tensor, Tensor]:
         """The bag's mean on the axes (width,), and its centred cells on the rows of `onto`, in its type."""
         total, projected = torch.zeros_like(self.centre), []
-        for part in np.array_split(bag, math.ceil(bag.size / 2**20)):
-            cells = torch.tensor(part, device=hardware.device()).flatten(1).float().sub_(self.centre)
+        for part in viewed(bag).chunk(math.ceil(bag.size / 2**20)):
+            cells = to_device(part).flatten(1).to(torch.float32, copy=True).sub_(self.centre)
             total += cells.sum(0)
             projected.append(cells.to(onto) @ onto.T)
         return self.basis @ total / len(bag), torch.cat(projected) if projected[1:] else projected[0]

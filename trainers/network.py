@@ -101,7 +101,7 @@ class Pooling(nn.Module):
         """Centred before they are rounded to the products' type, in pieces that stay in a processor's cache."""
         scaled, gain = torch.empty_like(cells, dtype=hardware.product_dtype()), self.gain
         offset = (-gain * self.centre).expand(cells.shape[1:]).contiguous()
-        count = math.ceil(cells.numel() / 2**19) if cells.is_cpu else 1
+        count = math.ceil(cells.numel() / 2**18) if cells.is_cpu else 1
         for source, target in zip(cells.chunk(count), scaled.chunk(count), strict=True):
             values = source.float()
             target.copy_(torch.addcmul(offset, values, gain, out=None if values is source else values))

@@ -18,7 +18,7 @@ from hemostream.data.sources import find_samples
 from hemostream.search_spaces.ensemble.fits import Fitter
 from hemostream.search_spaces.ensemble.folder import Ensemble, Fit
 
-IMAGES = 1500
+IMAGES = 4000
 
 
 class Files(torch.utils.data.Dataset):
@@ -33,7 +33,7 @@ class Files(torch.utils.data.Dataset):
 
 
 def ingest(given: Namespace) -> None:
-    """The first samples, up to some 1,500 images. Both load their network while the clock runs; the bare one not."""
+    """The first samples, up to some 4,000 images. Both load their network while the clock runs; the bare one not."""
     files = find_samples(given.images).files
     names = list(files)[: 1 + np.searchsorted(np.cumsum([len(paths) for paths in files.values()]), IMAGES)]
     paths, size, found = [path for name in names for path in files[name]], DEFAULT_ENCODING["image_size"], {}

@@ -1,18 +1,21 @@
 """Whole simulations: a daily year, Ray's cost, a sweep, and larger cohorts."""
 
+import shutil
 import statistics
 import subprocess
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import psutil
-from timing import accuracies, seconds, show
+from timing import accuracies, in_turns, seconds, show
 
 from hemostream import api
 from hemostream.cluster.connection import connected
+from hemostream.cluster.fields import quiet
 from hemostream.cluster.hardware import use_threads
 from hemostream.cluster.storage import read_json
 from hemostream.data.store import Cohort
@@ -26,17 +29,26 @@ SHORT_TRIALS = api.SweepSettings(methods=["sketch", "random", "finetune", "joint
 
 
 def daily(given: Namespace) -> None:
-    cohort, times = Cohort(given.cohort), {}
-    year = api.SimulationSettings(arrivals="daily")
-    with use_threads(None):
-        for name, settings in {"tasks": api.SimulationSettings(), "daily": year}.items():
-            times[name] = seconds(partial(run, cohort, settings, given.out / name))
-    with connected(QUIET_RAY) as cluster:
+    """Ray is running, and idle, during the plain loops."""
+    cohort, year = Cohort(given.cohort), api.SimulationSettings(arrivals="daily")
+
+    with connected(QUIET_RAY) as cluster, use_threads(None):
         from hemostream.cluster.train import run_on_workers
 
-        threads = cluster.threads(QUIET_RAY, alone=True)
-        for name, loop in {"empty": lambda _: None, "ray": partial(run, cohort, year, given.out / "ray")}.items():
-            times[name] = seconds(partial(run_on_workers, loop, 1, threads, cluster.gpus > 0, lambda *_: None))
+        fit = partial(
+            run_on_workers,
+            workers=1,
+            threads=cluster.threads(QUIET_RAY, alone=True),
+            gpu=cluster.gpus > 0,
+            progress=quiet,
+        )
+        works = {
+            "tasks": partial(run, cohort, api.SimulationSettings(), given.out / "tasks"),
+            "daily": partial(run, cohort, year, given.out / "daily"),
+            "ray": partial(fit, partial(run, cohort, year, given.out / "ray")),
+            "empty": partial(fit, lambda _: None),
+        }
+        times = in_turns({name: partial(_anew, given.out / name, work) for name, work in works.items()}, 3)
 
     def scores(*names: str) -> str:
         return accuracies(*(_score(given.out / name) for name in names))
@@ -52,6 +64,11 @@ def daily(given: Namespace) -> None:
         scores("ray", "daily"),
         cost=True,
     )
+
+
+def _anew(folder: Path, work: Callable[[], object]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    work()
 
 
 def _score(folder: Path) -> float:
@@ -81,7 +98,9 @@ def sweep(given: Namespace) -> None:
     with connected(QUIET_RAY):
         ours = swept("sweep", QUIET_RAY)
     scores = (statistics.mean(row["balanced_accuracy"] for row in found[name].trials) for name in ("sweep", "in-turn"))
-    show("A sweep of 24 short trials, once Ray runs", ours, "in turn on all cores", in_turn, accuracies(*scores))
+    loops = [sum(row["seconds"] for row in found[name].trials) for name in ("sweep", "in-turn")]
+    note = f"{accuracies(*scores)} The loops alone add up to {loops[0]:.3g} and {loops[1]:.3g} s."
+    show("A sweep of 24 short trials, once Ray runs", ours, "in turn on all cores", in_turn, note)
 
 
 def scale(given: Namespace) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import statistics
 from argparse import Namespace
 
 import numpy as np
@@ -32,20 +33,21 @@ class WholeBags(BagReplay):
 
 
 def peer(given: Namespace) -> None:
-    """Ours reads its cells from the cohort's files while the clock runs."""
+    """Ours reads the cohort's files while the clock runs. In its usual precision, its time is the median of three."""
     cohort = Cohort(given.cohort)
     tasks = plan(cohort.samples, SimulationSettings())
     peers = {"the peer": peer_run(cohort, tasks)}
     if hardware.has_bfloat16():
         peers["the peer under autocast"] = peer_run(cohort, tasks, autocast=True)
     bags = peers["the peer"][2]
-    an_epoch = sum(len(step.confirmed) for step in tasks.steps)
+    an_epoch = sum(len(step.confirmed) for step in tasks.steps) + MEMORY_BAGS * (len(tasks.steps) - 1)
     same = {"method": "training:WholeBags", "recipe": "paper", "batch_size": BATCH, "learning_rate": 0.02}
     same |= {"epochs": math.ceil(bags / an_epoch), "budget": MEMORY_BAGS * len(cohort.cells(next(iter(cohort.places))))}
     for work, changes in {"Four tasks, the default method": {}, f"At least the peer's {bags:,} bags": same}.items():
-        for precision in PRECISIONS:
-            replay = replayed(cohort, SimulationSettings(precision=precision, **changes))
-            ours, score = sum(step["learn_seconds"] for step in replay.steps), replay.summary()["balanced_accuracy"]
+        for precision, rounds in zip(PRECISIONS, (3, 1), strict=False):
+            replays = [replayed(cohort, SimulationSettings(precision=precision, **changes)) for _ in range(rounds)]
+            ours = statistics.median(sum(step["learn_seconds"] for step in replay.steps) for replay in replays)
+            score = replays[0].summary()["balanced_accuracy"]
             for name, (theirs, their_score, _) in peers.items():
                 show(f"{work}, {precision}", ours, name, theirs, accuracies(score, their_score))
 
