@@ -12,7 +12,7 @@ from ..cluster.job import Job, job
 from ..cluster.resources import Resources
 from ..cluster.storage import read_versioned, require_empty
 from ..data import ingest as joining
-from ..data.bags import Reading, read_bag, read_bags
+from ..data.bags import Encoder, Reading, read_bag, read_bags
 from ..data.labels import by_slide, read_labels
 from ..data.settings import IngestSettings
 from ..data.sources import Source, find_samples
@@ -49,10 +49,19 @@ def ingest(
         encoder, record = encoder_for(found, settings, existing.encoder if existing else None)
         if existing and not settings.append:
             return joining.repeated(existing, rows, found, encoder)
-        read: Callable[[list[str]], Iterator[Reading]] = partial(read_bags, found, encoder=encoder)
+        read: Callable[[list[str]], Iterator[Reading]] = partial(read_bags, found, encoder=None)
         if encoder and cluster_address(resources):
             read = partial(_on_cluster, running, found, record)
+        elif encoder:
+            read = partial(_here, found, encoder, resources.threads)
         return joining.ingest(out, existing, rows, found, read, record, settings.seed, progress)
+
+
+def _here(source: Source, encoder: Encoder, threads: int | None, names: list[str]) -> Iterator[Reading]:
+    from ..cluster.hardware import use_threads  # Imports torch, which feature files need not wait for.
+
+    with use_threads(threads):
+        yield from read_bags(source, names, encoder)
 
 
 def _on_cluster(running: Job, source: Source, record: dict[str, Any], names: list[str]) -> Iterator[Reading]:

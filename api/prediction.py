@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..cluster.errors import HemostreamError, refuse
 from ..cluster.fields import Progress, quiet
+from ..cluster.hardware import use_threads
 from ..cluster.remote import fetch, is_remote
 from ..cluster.storage import write_text
 from ..data.bags import read_bags, usable
@@ -44,10 +45,11 @@ def predict(
     if out and (Path(out).suffix.lower() not in (".csv", ".parquet") or is_remote(Path(out))):
         raise HemostreamError(f"{out} must be a file on this machine, and end in .csv or .parquet.")
     skipped: list[str] = []
-    if classifier := classifier_in(model):
-        rows = _classes(classifier, source, settings, skipped, progress)
-    else:
-        rows = _diagnoses(model, source, settings, skipped, progress)
+    with use_threads(None):
+        if classifier := classifier_in(model):
+            rows = _classes(classifier, source, settings, skipped, progress)
+        else:
+            rows = _diagnoses(model, source, settings, skipped, progress)
     if not rows:
         refuse("No sample could be diagnosed:", skipped or ["the cohort is empty"])
     if out:

@@ -27,7 +27,10 @@ def report(folders: Sequence[Path | str] | Path | str, out: Path | str | None = 
         if isinstance(alone, Search | Ensemble):
             if len(found) > 1:
                 raise HemostreamError(f"{alone.folder} is a {alone.config['format']}, which has a report of its own.")
-            write_search_report(alone, page) if isinstance(alone, Search) else write_ensemble_report(alone, page)
+            if isinstance(alone, Search):
+                write_search_report(alone, page)
+            else:
+                write_ensemble_report(alone, page)
             return page
     sweeps = [item for item in found if isinstance(item, Sweep)]
     runs = [item for item in found if isinstance(item, Run)] + [run for sweep in sweeps for run in sweep.runs]

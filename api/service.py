@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..cluster.errors import HemostreamError, refuse
 from ..cluster.fields import Progress, quiet
+from ..cluster.hardware import use_threads
 from ..cluster.remote import editing, fetch
 from ..cluster.storage import require_empty
 from ..data.store import Cohort, is_cohort
@@ -25,7 +26,7 @@ def update(
     """Learn the cohort's diagnoses that the model has not yet seen. A folder without a model gets a new one."""
     settings = checked(settings or UpdateSettings())
     opened = Cohort(Path(cohort), whole=False)
-    with editing(locate(model)) as mirror:
+    with editing(locate(model)) as mirror, use_threads(None):
         if not ((path := mirror.path) / MANIFEST).exists():
             require_empty(path, but="versions")
         folder = ModelFolder.open(path) if (path / MANIFEST).exists() else ModelFolder(path)

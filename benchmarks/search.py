@@ -47,20 +47,18 @@ def plain(cohort: Cohort, settings: api.SimulationSettings, trials: int, out: Pa
     return results.get_best_result(METRIC, "max").metrics[METRIC], time.monotonic() - started
 
 
-def ours(cohort: Cohort, settings: api.SearchSettings, out: Path, goal: float, limit: float) -> tuple[float, float]:
-    """The best score, and the seconds until it reached `goal`: infinite if it did not."""
-    started, best, reached = time.monotonic(), 0.0, float("inf")
+def ours(cohort: Cohort, settings: api.SearchSettings, out: Path, goal: float, limit: float) -> dict[float, float]:
+    """The best score so far, by the seconds at which a trial ended."""
+    started, bests = time.monotonic(), {}
 
     def watch(done: int, total: int) -> None:
-        nonlocal best, reached
-        best = max((row[METRIC] or 0 for row in read_trials(out)), default=0)
-        reached = min(reached, time.monotonic() - started) if best >= goal else reached
+        best = bests[time.monotonic() - started] = max((row[METRIC] or 0 for row in read_trials(out)), default=0)
         if best >= goal or time.monotonic() - started > limit:
             raise api.HemostreamError("Enough.")
 
     with suppress(api.HemostreamError):
         api.tune_budget(cohort.folder, out, settings, progress=watch)
-    return best, reached
+    return bests
 
 
 def main() -> None:
@@ -78,8 +76,14 @@ def main() -> None:
             goal, seconds = plain(cohort, usual, arguments.trials, arguments.out / f"plain-{seed}")
             print(f"Seed {seed}: the plain search reached {goal:.3f}, and took {seconds:.0f} s.", flush=True)
             settings = api.SearchSettings(budgets=[arguments.budget], seed=seed, trials=1000)
-            best, reached = ours(cohort, settings, arguments.out / f"ours-{seed}", goal, seconds)
-            print(f"Seed {seed}: ours reached {best:.3f}; it matched the plain one after {reached:.0f} s.", flush=True)
+            bests = ours(cohort, settings, arguments.out / f"ours-{seed}", goal, seconds)
+            early = max(best for at, best in bests.items() if at <= seconds / 3)
+            reached = min((at for at, best in bests.items() if best >= goal), default=float("inf"))
+            print(
+                f"Seed {seed}: ours had {early:.3f} in a third of that time and {max(bests.values()):.3f} at its end, "
+                f"and matched the plain one after {reached:.0f} s.",
+                flush=True,
+            )
             shares.append(reached / seconds)
     print(f"Median share of the plain search's time: {statistics.median(shares):.2f}")
 

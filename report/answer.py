@@ -82,7 +82,7 @@ def search_sentences(search: Search) -> list[str]:
     sentences = [
         f"K = {best['budget']} ({size(best['memory_bytes'])}) is the smallest budget that comes within "
         f"{search.config['tolerance']:g} of the best.",
-        f"{metric} on validation patients: {spread(confirmed)} over {len(confirmed)} new seeds."
+        f"{metric} on validation patients: {spread(confirmed)} on {len(confirmed)} new seed{'s' * bool(confirmed[1:])}."
         if confirmed
         else f"{metric} on validation patients: {score(best[search.metric])}, as the best of many trials.",
         f"Settings: {', '.join(f'{name} {setting(value_of(best, name))}' for name in search.searched)}.",

@@ -12,7 +12,7 @@ from .settings import SearchSettings
 from .space import Space
 
 SELF_SUFFICIENT = 10
-"""Until a budget has this many trials of its own, its sampler also sees those of the others."""
+"""Until a budget has this many trials of its own, its sampler also sees the others', and stays near the best."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,18 @@ class Ladder:
         budget = min(sorted(self.settings.budgets, reverse=True), key=turns.__getitem__)
         own = [row for row in rows if row["budget"] == budget]
         busy = [row for row in running if row["budget"] == budget]
-        scored = self._centred(own if len(own) >= SELF_SUFFICIENT else rows)
+        early = len(own) < SELF_SUFFICIENT
+        scored = self._centred(rows if early else own)
 
-        lead = max((pair for pair in scored if pair[1]), key=lambda pair: pair[1] or 0, default=None)
+        lead = max((pair for pair in scored if (pair[1] or 0) > 0), key=lambda pair: pair[1] or 0, default=None)
         hints = [*sorted(self.earlier, key=lambda row: abs(row["budget"] - budget))[:2], self.base]
         hints += [lead[0]] if lead and turns[budget] % 3 == 1 else []
         tried = [self.space.point(row) for row in [*own, *busy]]
         points = [point for point in map(self.space.point, hints) if not any(point.items() <= t.items() for t in tried)]
 
         seed = hash((self.base["seed"], number)) % 2**32
-        choice = suggestion(self.space, scored, busy, self.settings.sampler, seed) | (points[0] if points else {})
+        space = self.space.near(lead[0] if lead else hints[0]) if early else self.space
+        choice = suggestion(space, scored, busy, self.settings.sampler, seed) | (points[0] if points else {})
         return {
             "settings": assigned(self.base, choice | {"budget": budget}),
             "bars": bars(own) if self.settings.prune else [],

@@ -3,7 +3,7 @@
 Both follow from the rows of finished trials alone, so a killed search has no sampler to restore.
 """
 
-import statistics
+import math
 import warnings
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -37,10 +37,14 @@ def suggestion(
 
 
 def bars(rows: Sequence[Record]) -> list[float | None]:
-    """At each point of a trial's curve, the median of the trials that ran to the end."""
+    """At each point of a curve, the lowest score from which a trial went on to end in the better half.
+
+    Among good settings, early scores differ mostly by chance. Their median would stop half at random, and keep rising.
+    """
     curves = [row["curve"] for row in rows if row["status"] == "complete" and row.get("curve")]
-    points = [[value for value in point if value is not None] for point in zip_longest(*curves)]
-    return [statistics.median(values) if len(values) >= RIVALS else None for values in points]
+    better = sorted(curves, key=lambda curve: -(curve[-1] or 0))[: max(RIVALS, math.ceil(len(curves) / 2))]
+    points = [[value for value in point if value is not None] for point in zip_longest(*better)]
+    return [min(values) if len(values) >= RIVALS else None for values in points]
 
 
 def falls_short(curve: Sequence[float | None], bars: Sequence[float | None]) -> bool:

@@ -1,5 +1,6 @@
 """What a search may choose: a range or a list of values for each setting, as YAML gives them."""
 
+import math
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -10,6 +11,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from ..cluster.errors import HemostreamError
 from ..sim.records import Record
 from .choices import value_of
+
+REACH = 1 / 3
+"""Of a range's width."""
 
 
 def ready_made(name: str) -> Record:
@@ -33,10 +37,26 @@ class Space:
             for value in getattr(kind, "choices", None) or (vars(kind)["low"], vars(kind)["high"])
         ]
 
+    def near(self, row: Record) -> "Space":
+        """Its ranges, cut to within `REACH` of a trial's settings."""
+        own = self.point(row)
+        return Space({name: _around(kind, own.get(name)) for name, kind in self.distributions.items()})
+
     def point(self, row: Record) -> Record:
         """Those of a trial's settings that lie in the space."""
         values = {name: value_of(row, name) for name in self.distributions}
         return {name: value for name, value in values.items() if _holds(self.distributions[name], value)}
+
+
+def _around(kind: BaseDistribution, value: Any) -> BaseDistribution:
+    if value is None or not isinstance(kind, FloatDistribution | IntDistribution):
+        return kind
+    step = (kind.high / kind.low) ** REACH if kind.log else (kind.high - kind.low) * REACH
+    low, high = (value / step, value * step) if kind.log else (value - step, value + step)
+    low, high = max(low, kind.low), min(high, kind.high)
+    if isinstance(kind, IntDistribution):
+        return IntDistribution(math.floor(low), math.ceil(high), log=kind.log)
+    return FloatDistribution(low, high, log=kind.log)
 
 
 def _holds(kind: BaseDistribution, value: Any) -> bool:

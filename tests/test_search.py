@@ -14,7 +14,7 @@ from tensorboardX.proto.event_pb2 import Event
 from hemostream.api import HemostreamError, SearchSettings, SimulationSettings, SweepSettings, sweep, tune_budget
 from hemostream.search_spaces.budget import _trial
 from hemostream.search_spaces.ladder import Ladder
-from hemostream.search_spaces.optimiser import suggestion
+from hemostream.search_spaces.optimiser import bars, suggestion
 from hemostream.search_spaces.space import Space
 
 SMALL = SearchSettings(
@@ -73,9 +73,9 @@ def test_an_earlier_search_is_tried_first_and_time_ends_a_search(search, cohort,
 
 
 def test_a_trial_is_stopped_only_once_it_has_learned_half_the_classes(cohort):
-    def outcome(bars):
+    def outcome(lowest):
         settings = SimulationSettings(**QUICK, method="random", tasks=None, score_on="validation")
-        return _trial(cohort, "accuracy", {"settings": asdict(settings), "bars": bars})
+        return _trial(cohort, "accuracy", {"settings": asdict(settings), "bars": lowest})
 
     assert "status" not in outcome([2, 0, 0, 2])
     stopped = outcome([0, 2, 0, 0])
@@ -88,6 +88,26 @@ def test_a_budget_tries_what_did_best_at_another():
     seen = [(2, 20, 0.5), (2, 777, 0.9), (2, 5, 0.4), (1, 20, 0.3)]
     rows = [{"budget": k, "epochs": n, "balanced_accuracy": score, "status": "complete"} for k, n, score in seen]
     assert ladder(4, rows, [])["settings"] == {"seed": 0, "budget": 1, "epochs": 777}
+
+
+def test_a_trial_goes_on_from_any_score_that_has_led_to_a_good_end():
+    curves = [[0.9, 0.2], [0.1, 0.3], [0.5, 0.9], [0.8, 0.8], [0.7, 0.7], [0.6, 0.1]]
+    rows = [{"status": "complete", "curve": curve} for curve in curves]
+    assert bars([*rows, {"status": "pruned", "curve": [0.0]}]) == [0.5, 0.7]
+    assert bars(rows[:2]) == [None, None]
+
+
+def test_a_search_starts_near_the_best_so_far_and_then_takes_in_the_whole_space():
+    def proposed(scored):
+        rows = [{"budget": 1, "rate": rate, "balanced_accuracy": score, "status": "complete"} for rate, score in scored]
+        return [ladder(number, rows, [])["settings"]["rate"] for number in range(40)]
+
+    base = {"seed": 0, "budget": 0, "rate": 1.0}
+    space = Space.of({"rate": {"low": 1, "high": 1e6, "log": True}}, base)
+    ladder = Ladder(base, space, SearchSettings(budgets=[1]), [])
+    assert 10 < max(proposed([(1.0, 0.5)])) <= 100
+    assert 1e4 <= min(proposed([(1.0, 0.5), (1e6, 0.9)])) < 1e5
+    assert max(proposed([(1.0, 0.5)] * 10)) > 100
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp"])
