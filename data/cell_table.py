@@ -56,7 +56,9 @@ class CellTable:
     @cached_property
     def _values(self) -> Any:
         with self._reading(), tempfile.TemporaryFile() as file:
-            widths = set()
+            widths, types = set(), [self._data.schema.field(name).type for name in self._features]
+            halves = all(getattr(own, "value_type", own) == pa.float16() for own in types)
+            kind = pa.float16() if halves else pa.float32()
             for batch in self._data.to_batches(self._features, batch_size=1024, batch_readahead=2):
                 columns = batch.columns
                 if pa.types.is_nested(columns[0].type):
@@ -69,11 +71,9 @@ class CellTable:
                         f"The cells of {self.path} must all have one width, from 1 to {MOST_FEATURES:,}, and have "
                         f"{some(sorted(widths))}."
                     )
-                file.write(
-                    np.column_stack([np.asarray(own.cast(pa.float32(), safe=False)) for own in columns]).tobytes()
-                )
+                file.write(np.column_stack([np.asarray(own.cast(kind, safe=False)) for own in columns]))
             file.flush()
-            return np.memmap(file, np.float32, "r").reshape(-1, *widths)
+            return np.memmap(file, np.float16 if halves else np.float32, "r").reshape(-1, *widths)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -53,7 +53,8 @@ def _load(path: Path) -> np.ndarray[Any, Any]:
         import torch
 
         content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-        return np.asarray(_bag_in(content).detach().float())
+        values = _bag_in(content).detach()
+        return np.asarray(values if values.dtype == torch.float16 else values.float())
     import h5py
 
     with h5py.File(path, "r") as file:

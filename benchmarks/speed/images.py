@@ -60,10 +60,10 @@ def ingest(given: Namespace) -> None:
 
 
 def ensemble(given: Namespace) -> None:
-    """One epoch each, so the head's trial is mostly its start. Real trials have 10 to 100."""
+    """Three epochs each. Real trials have 10 to 100, so their start counts for less."""
     config, outcomes = Ensemble(given.ensemble).config, {}
     settings = api.EnsembleSettings(**config["settings"])
-    fit = Fit(config["pair"], True, 0, settings.training(epochs=1, batch_size=15, learning_rate=1e-4), False)
+    fit = Fit(config["pair"], True, 0, settings.training(epochs=3, batch_size=15, learning_rate=1e-4), False)
     with use_threads(None):
         for whole in (False, True):
             outcomes[whole] = Fitter(settings, given.ensemble.resolve(), replace(fit, whole=whole)).trial([])

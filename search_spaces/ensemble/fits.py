@@ -143,7 +143,7 @@ class Fitter:
 
     def _held_out(self, fitting: Fitting) -> tuple[np.ndarray, Tensor]:
         index = np.flatnonzero(self._table.folds == self.fit.fold)
-        return index, applied(fitting.network, fitting.inputs, index, self._dtype).cpu()
+        return index, applied(fitting.network, fitting.inputs, index, fitting.dtype).cpu()
 
     def _branches(self) -> Iterator["Fitter"]:
         """Those that were trained without this fit's held-out fold."""

@@ -13,7 +13,7 @@ from ...cluster.errors import HemostreamError
 from ..batches import Array, to_device
 from ..optimiser import Optimiser
 from .design import Training
-from .inputs import Inputs
+from .inputs import Inputs, Outputs
 
 
 class Fitting:
@@ -22,7 +22,8 @@ class Fitting:
     def __init__(
         self, network: nn.Module, inputs: Inputs, labels: Array, rows: Array, training: Training, dtype: torch.dtype
     ) -> None:
-        self.network, self.inputs, self.rows, self.training, self.dtype = network, inputs, rows, training, dtype
+        self.network, self.inputs, self.rows, self.training = network, inputs, rows, training
+        self.dtype = torch.float32 if isinstance(inputs, Outputs) else dtype  # Casts would outweigh dense layers' work.
         self.labels = to_device(labels)
         weights = np.maximum(1, np.bincount(labels[rows], minlength=labels.max() + 1)) ** -float(training.balance)
         self._class_weights = to_device((weights / weights[labels[rows]].mean()).astype(np.float32))
