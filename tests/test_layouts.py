@@ -43,9 +43,11 @@ def holds(cohort, bags):
 
 @pytest.mark.parametrize("suffix", [".parquet", ".arrow"])
 @pytest.mark.parametrize("form", ["list", "fixed list", "numbered", "named"])
-def test_a_table_of_cells(tmp_path, bags, labels, form, suffix):
+@pytest.mark.parametrize("kind", ["float16", "float32"])
+def test_a_table_of_cells(tmp_path, bags, labels, form, suffix, kind):
     """Its samples' rows are interleaved, and it has a diagnosis and positions that must not become features."""
-    owners, cells = np.repeat(IDS, [len(bag) for bag in bags.values()]), np.concatenate(list(bags.values())).astype("f")
+    owners = np.repeat(IDS, [len(bag) for bag in bags.values()])
+    cells = np.concatenate(list(bags.values())).astype(kind)
     order = np.argsort(np.concatenate([np.arange(len(bag)) for bag in bags.values()]), kind="stable")
     features = {
         "list": {"coords": [[0, 0]] * len(cells), "vector": cells.tolist()},

@@ -33,7 +33,8 @@ def test_attention_and_pooling_are_equations_1_and_2():
 def test_a_bag_gets_the_same_logits_alone_shuffled_or_padded(sizes):
     rng, model = np.random.default_rng(0), network((7,))
     bags = [rng.standard_normal((size, 7)).astype(np.float16) for size in sizes]
-    batch = batches.whole(bags, np.arange(len(bags)))
+    with hardware.autocast(torch.bfloat16):
+        batch = batches.whole(bags, np.arange(len(bags)))
     alone = [model(torch.from_numpy(rng.permutation(bag))[None]).logits[0] for bag in bags]
     torch.testing.assert_close(model.to(batch.cells.device)(batch.cells, batch.mask).logits.cpu(), torch.stack(alone))
 

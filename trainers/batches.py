@@ -58,7 +58,8 @@ def whole(bags: Sequence[Array], index: Array) -> Batch:
     """Every cell of the bags at `index`, padded to the longest."""
     chosen = [viewed(bags[i]) for i in index]
     mask = _mask(np.array([len(bag) for bag in chosen]))
-    return Batch(to_device(torch.stack(chosen) if mask is None else pad_sequence(chosen, True)), mask, index)
+    with hardware.autocast(torch.float32):  # A loss may call this, and autocast refuses to stack float16.
+        return Batch(to_device(torch.stack(chosen) if mask is None else pad_sequence(chosen, True)), mask, index)
 
 
 def _mask(sizes: Array) -> Tensor | None:
