@@ -72,9 +72,9 @@ def test_two_workers_learn_as_well_as_one(cohort, tmp_path, changes):
     """A day may bring one bag, and the paper's recipe has one a step: fewer than there are workers."""
     settings = quick(method="joint", stain_shift=0, **changes)
     two = simulate(cohort.folder, tmp_path, settings, Resources(workers=2, threads=1))
-    one = replayed(cohort, settings)
-    assert [row["sample_id"] for row in two.predictions] == [row["sample_id"] for row in one.predictions]
-    assert two.summary["auroc"] == pytest.approx(one.summary()["auroc"], abs=0.08)
+    ones = [replayed(cohort, replace(settings, seed=seed)) for seed in range(5)]  # A single seed may be far off.
+    assert [row["sample_id"] for row in two.predictions] == [row["sample_id"] for row in ones[0].predictions]
+    assert two.summary["auroc"] == pytest.approx(sum(one.summary()["auroc"] for one in ones) / len(ones), abs=0.08)
     assert two.summary["auroc"] > 0.7
 
 
