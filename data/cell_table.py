@@ -71,7 +71,7 @@ class CellTable:
                         f"The cells of {self.path} must all have one width, from 1 to {MOST_FEATURES:,}, and have "
                         f"{some(sorted(widths))}."
                     )
-                file.write(np.column_stack([np.asarray(own.cast(kind, safe=False)) for own in columns]))
+                file.write(np.column_stack([np.asarray(own.cast(kind, safe=False)) for own in columns]).data)
             file.flush()
             return np.memmap(file, np.float16 if halves else np.float32, "r").reshape(-1, *widths)
 

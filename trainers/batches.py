@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.dlpack import from_dlpack
 
 from ..cluster import hardware
 from .recipes import Recipe
@@ -51,7 +52,7 @@ def to_device(values: Array | Tensor) -> Tensor:
 
 def viewed(bag: Array) -> Tensor:
     """Without a copy, even if `bag` is a mapped file's. Never write to it."""
-    return torch.from_dlpack(np.ascontiguousarray(bag))
+    return from_dlpack(np.ascontiguousarray(bag))
 
 
 def whole(bags: Sequence[Array], index: Array) -> Batch:
