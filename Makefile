@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FOLDERS := api cli cluster core data ensemble evaluation report search_spaces service sim trainers
 
 .PHONY: demo test test-system lint benchmark install
 
@@ -23,7 +24,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint && mkdir -p build/lint/hemostream && touch build/lint/hemostream/__init__.py
-	for folder in api cli cluster data report search_spaces sim trainers; do \
+	for folder in $(FOLDERS); do \
 		ln -s $(CURDIR)/$$folder build/lint/hemostream/; done
 	cd build/lint && $(CURDIR)/$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p hemostream
 	cd build/lint && $(CURDIR)/$(BIN)/lint-imports ../../pyproject.toml --no-cache --no-logo

@@ -22,9 +22,13 @@ file_mounts:
   ~/hemostream/api: api
   ~/hemostream/cli: cli
   ~/hemostream/cluster: cluster
+  ~/hemostream/core: core
   ~/hemostream/data: data
+  ~/hemostream/ensemble: ensemble
+  ~/hemostream/evaluation: evaluation
   ~/hemostream/report: report
   ~/hemostream/search_spaces: search_spaces
+  ~/hemostream/service: service
   ~/hemostream/sim: sim
   ~/hemostream/trainers: trainers
 rsync_exclude: [__pycache__]

@@ -6,12 +6,13 @@ The functions are imported on first use, so that `--help` and a mistake in the s
 import importlib
 from typing import TYPE_CHECKING
 
-from ..cluster.errors import DoesNotFitError, HemostreamError
 from ..cluster.resources import Resources
-from ..data.settings import IngestSettings
-from ..search_spaces.ensemble.settings import EnsembleSettings
+from ..core.errors import DoesNotFitError, HemostreamError
+from ..data.ingest.settings import IngestSettings
+from ..ensemble.settings import EnsembleSettings
 from ..search_spaces.settings import SearchSettings, SweepSettings
-from ..sim.settings import PredictSettings, SimulationSettings, UpdateSettings
+from ..service.settings import PredictSettings, UpdateSettings
+from ..sim.settings import SimulationSettings
 
 if TYPE_CHECKING:
     from .clusters import doctor

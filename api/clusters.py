@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..cluster.connection import connected
-from ..cluster.errors import HemostreamError
-from ..cluster.remote import Mirror, copy_of, exists, shown
 from ..cluster.resources import Resources
-from .validation import checked
+from ..core.errors import HemostreamError
+from ..core.s3 import Mirror, copy_of, exists, shown
+from ..core.validation import checked
 
 if TYPE_CHECKING:
     from ..cluster.checks import Node

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ..cluster.fields import Progress, quiet
 from ..cluster.resources import Resources
-from ..cluster.storage import owning, require_empty
+from ..core.files import owning, require_empty
+from ..core.progress import Progress, quiet
 from ..data.store import is_cohort
 from ..data.synthetic import write_synthetic
+from ..search_spaces.folder import Sweep
 from ..search_spaces.settings import SweepSettings
-from ..search_spaces.table import Sweep
 from .searches import sweep
 
 METHODS = ["sketch", "comil", "joint"]

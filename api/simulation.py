@@ -4,19 +4,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from ..cluster.fields import Progress, quiet
 from ..cluster.job import job
 from ..cluster.resources import Resources
+from ..core.progress import Progress, quiet
+from ..core.validation import checked
 from ..data.store import Cohort
-from ..search_spaces.scalars import write_run_scalars
+from ..search_spaces.tensorboard import write_run_scalars
 from ..sim.arrivals import plan
 from ..sim.folder import SUMMARY_FILE, Run, claim_run
-from ..sim.model import Model
 from ..sim.run import run
 from ..sim.settings import SimulationSettings
+from ..trainers.defaults import resolved
+from ..trainers.model import Model
 from ..trainers.registry import own_code
 from .reports import report
-from .validation import checked, resolved
 
 
 def simulate(

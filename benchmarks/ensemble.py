@@ -17,26 +17,24 @@ from sklearn.preprocessing import StandardScaler
 
 from hemostream.cli.terminal import show_table
 from hemostream.data.encoders import TimmEncoder
-from hemostream.data.image_folds import TEST
-from hemostream.data.image_table import ImageTable
+from hemostream.ensemble.folder import IMAGES, Ensemble, scores_of
+from hemostream.ensemble.folds import TEST
+from hemostream.ensemble.image_table import ImageTable
+from hemostream.evaluation.predictions import Predictions
 from hemostream.report.ensemble import score_table
-from hemostream.search_spaces.ensemble.folder import IMAGES, Ensemble, scores_of
 
 
-def regressed(table: ImageTable, features: np.ndarray, fold: int, strength: float, weights: str | None) -> list[dict]:
+def regressed(table: ImageTable, features: np.ndarray, fold: int, strength: float, weights: str | None) -> Predictions:
     learned, held = (table.folds != fold) & (table.folds != TEST), np.flatnonzero(table.folds == fold)
     model = make_pipeline(StandardScaler(), LogisticRegression(C=strength, class_weight=weights, max_iter=300))
     probabilities = model.fit(features[learned], table.labels[learned]).predict_proba(features[held])
-    return [
-        table.rows[at] | {"predicted": table.classes[own.argmax()], "probabilities": own, "classes": table.classes}
-        for at, own in zip(held, probabilities, strict=True)
-    ]
+    return table.predictions(held, probabilities)
 
 
 def compare(found: Ensemble, table: ImageTable, features: np.ndarray) -> None:
     options = itertools.product([1e-4, 1e-3, 1e-2, 1e-1], [None, "balanced"])
     best = max(options, key=lambda own: scores_of(regressed(table, features, 0, *own))[found.metric])
-    pooled = [row for fold in range(table.folds.max() + 1) for row in regressed(table, features, fold, *best)]
+    pooled = Predictions.concat(regressed(table, features, fold, *best) for fold in range(table.folds.max() + 1))
     models = found.scored(6) | {"baseline": pooled}
     models |= {"ensemble, test": found.scored(6, test=True)["ensemble"]}
     models |= {"baseline, test": regressed(table, features, TEST, *best)}
@@ -51,7 +49,7 @@ def main() -> None:
     arguments = parser.parse_args()
     tables = [ImageTable(folder / IMAGES) for folder in arguments.folders]
     encoder = TimmEncoder(arguments.encoder, None, tables[0].crop.size, 1, False)
-    features = encoder(tables[0].pixels(np.arange(len(tables[0].rows))))
+    features = encoder(tables[0].pixels(np.arange(len(tables[0]))))
     for folder, table in zip(arguments.folders, tables, strict=True):
         compare(Ensemble(folder), table, features)
 

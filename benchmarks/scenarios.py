@@ -17,11 +17,11 @@ import numpy as np
 
 from hemostream import api
 from hemostream.cli.terminal import show_table
+from hemostream.evaluation.drift import alarms
+from hemostream.evaluation.metrics import Metrics, auroc
+from hemostream.evaluation.predictions import Predictions
 from hemostream.report.tables import spread
-from hemostream.sim.drift import alarms
 from hemostream.sim.folder import Run
-from hemostream.sim.metrics import final_holdout
-from hemostream.sim.scores import Scores, auroc
 
 SCENARIOS = {
     "joint": {"method": "joint"},
@@ -67,7 +67,7 @@ def show_scores(runs: dict[str, list[Run]], pairs: dict[str, str]) -> None:
 
     rows = []
     for name in runs:
-        pooled = Scores([row for run in runs[name] for row in final_holdout(run.predictions)]).calibration_error()
+        pooled = Metrics(Predictions.concat(run.holdout.predictions for run in runs[name])).calibration_error()
         rows.append([name, *(spread(values(name, key).tolist()) for key in SCORES), f"{pooled:.3f}"])
         if name in pairs:
             gaps = [spread((values(name, key) - values(pairs[name], key)).tolist()) for key in SCORES]
@@ -88,7 +88,7 @@ def show_flags(plain: list[Run], drifted: list[Run], change: dt.date | None) -> 
     )
     false_alarms = 0
     for run in plain:
-        starts = {row["label"]: row["date"] for row in reversed(run.predictions) if row["phase"] == "arrival"}.values()
+        starts = [rows.column("date")[0] for rows in run.predictions.where(phase="arrival").groups("label").values()]
         false_alarms += sum(
             not any(0 <= (day - start).days < CLASS_START_DAYS for start in starts) for day in alarms(run.predictions)
         )

@@ -16,11 +16,11 @@ from pathlib import Path
 from hemostream import api
 from hemostream.cluster.connection import connected, on_worker
 from hemostream.data.store import Cohort
-from hemostream.search_spaces.space import Space, ready_made
-from hemostream.search_spaces.table import read_trials
+from hemostream.search_spaces.space import Space, ranges_with
+from hemostream.search_spaces.trials import read_trials
 from hemostream.sim.arrivals import plan
-from hemostream.sim.model import Model
 from hemostream.sim.replay import Replay
+from hemostream.trainers.model import Model
 
 METRIC = "balanced_accuracy"
 
@@ -36,7 +36,7 @@ def plain(cohort: Cohort, settings: api.SimulationSettings, trials: int, out: Pa
             list(replay.play(plan(cohort.samples, own), cohort))
         return {METRIC: replay.summary()[METRIC]}
 
-    space = Space.of(ready_made("fast"), vars(settings)).distributions
+    space = Space.of(ranges_with("fast", {}), vars(settings)).distributions
     searcher = OptunaSearch(space, METRIC, "max", seed=settings.seed)
     started = time.monotonic()
     results = tune.Tuner(
@@ -52,7 +52,9 @@ def ours(cohort: Cohort, settings: api.SearchSettings, out: Path, goal: float, l
     started, bests = time.monotonic(), {}
 
     def watch(done: int, total: int) -> None:
-        best = bests[time.monotonic() - started] = max((row[METRIC] or 0 for row in read_trials(out)), default=0)
+        best = bests[time.monotonic() - started] = max(
+            (trial.result(METRIC) or 0 for trial in read_trials(out)), default=0
+        )
         if best >= goal or time.monotonic() - started > limit:
             raise api.HemostreamError("Enough.")
 

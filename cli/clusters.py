@@ -4,7 +4,7 @@ from argparse import Namespace
 from contextlib import suppress
 
 from .. import api
-from ..cluster.errors import refuse
+from ..core.errors import refuse
 from .terminal import show_table
 
 
@@ -12,7 +12,8 @@ def doctor(arguments: Namespace, resources: api.Resources) -> None:
     nodes = api.doctor(arguments.folders, resources)
     show_table(["Node", "Cores", "GPUs"], [[node.address, str(node.cores), str(node.gpus)] for node in nodes])
     refuse("Jobs would be refused:", [f"{node.address} {problem}" for node in nodes for problem in node.problems])
-    print(f"All {len(nodes)} nodes have this machine's versions{', and share the folders' * bool(arguments.folders)}.")
+    sharing = ", and share the folders" if arguments.folders else ""
+    print(f"All {len(nodes)} nodes have this machine's versions{sharing}.")
 
 
 def dashboard(arguments: Namespace) -> None:

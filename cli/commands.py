@@ -9,10 +9,10 @@ from pathlib import Path
 from .. import api
 from ..data.store import Cohort
 from ..report import tables
-from ..report.answer import Comparison, drift_sentences, search_sentences
-from ..report.arms import arms_of
+from ..report.groups import group_runs
+from ..report.page import read_answer
+from ..search_spaces.trials import Trial
 from ..sim.folder import REPORT_FILE, Run
-from ..sim.records import Record
 from .terminal import progress, show_list, show_table
 
 
@@ -53,18 +53,21 @@ def tune_budget(arguments: Namespace, settings: api.SearchSettings, resources: a
         search = api.tune_budget(arguments.cohort, arguments.out, settings, resources, shown)
     for table in (tables.front(search), tables.unfinished(search.trials)):
         show_table(table.header, table.rows)
-    print(*search_sentences(search), f"Report: {search.folder / REPORT_FILE}", sep="\n")
+    _show_answer(search.folder / REPORT_FILE)
 
 
 def report(arguments: Namespace) -> None:
     print(f"Report: {api.report(arguments.folders, arguments.out)}")
 
 
-def _show_runs(runs: Sequence[Run], trials: Sequence[Record], folder: Path) -> None:
-    arms = arms_of(runs)
-    for table in (tables.results(arms), tables.unfinished(trials)):
+def _show_runs(runs: Sequence[Run], trials: Sequence[Trial], folder: Path) -> None:
+    for table in (tables.results(group_runs(runs)), tables.unfinished(trials)):
         show_table(table.header, table.rows)
-    print(*Comparison(arms).sentences(), *drift_sentences(arms), f"Report: {folder / REPORT_FILE}", sep="\n")
+    _show_answer(folder / REPORT_FILE)
+
+
+def _show_answer(page: Path) -> None:
+    print(f"{read_answer(page)}Report: {page}")
 
 
 def _show_cohort(cohort: Cohort) -> None:

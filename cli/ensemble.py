@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from .. import api
+from ..ensemble.folder import Ensemble
 from ..report import tables
 from ..report.ensemble import ensemble_sentences, score_table
-from ..search_spaces.ensemble.folder import Ensemble
 from ..sim.folder import REPORT_FILE
 from .terminal import progress, show_list, show_table
 

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import api
-from ..cluster.fields import log
+from ..core.allocator import keep_freed_memory
+from ..core.errors import cause_of, is_out_of_memory
+from ..core.progress import log
 from .options import add_settings, read_settings
 
 
@@ -27,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.path.append(str(Path.cwd()))  # For a user's own method. Last, so that their files shadow no package.
+    keep_freed_memory()
     log.addHandler(_NOTICES)
     log.setLevel(logging.INFO)
     try:
@@ -34,7 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         module, _, function = arguments.call.partition(".")
         getattr(importlib.import_module(f".{module}", __package__), function)(arguments, *settings)
     except (api.HemostreamError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(*getattr(error, "__notes__", ()), f"Error: {error}", sep="\n", file=sys.stderr)
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"Error: {cause_of(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Stopped. Repeat the command to go on.", file=sys.stderr)

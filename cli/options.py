@@ -8,7 +8,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
-from ..cluster.errors import HemostreamError
+from ..core.errors import HemostreamError
 
 
 def add_settings(parser: argparse._ArgumentGroup, kinds: Sequence[Any]) -> None:
@@ -31,7 +31,7 @@ def read_settings(arguments: argparse.Namespace, kinds: Sequence[Any]) -> list[A
     """One checked instance of each kind. A key that none of them has is an error of the first."""
     if not kinds:
         return []
-    from ..api.validation import parse
+    from ..core.validation import parse
 
     types = {field.name: field.type for kind in kinds for field in fields(kind)}
     values = _read_yaml(arguments.config) if arguments.config else {}

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from .. import api
-from ..cluster.errors import refuse
+from ..core.errors import refuse
 from .terminal import progress, show_list, show_table
 
 
@@ -21,21 +21,23 @@ def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
 def predict(arguments: Namespace, settings: api.PredictSettings) -> None:
     with progress("samples") as shown:
         result = api.predict(arguments.model, arguments.source, arguments.out, settings, shown)
-    review, unfamiliar = (sum(bool(row.get(key)) for row in result.rows) for key in ("review", "unfamiliar"))
-    if "image" in result.rows[0]:
-        print(f"Classified {len(result.rows)} cells: {arguments.out}\nFor manual review: {review}.")
+    table = result.table
+    review = table["review"].to_pylist().count(True)
+    if "image" in table.column_names:
+        print(f"Classified {len(table)} cells: {arguments.out}\nFor manual review: {review}.")
     else:
-        print(f"Diagnosed {len(result.rows)} samples: {arguments.out}")
+        unfamiliar = table["unfamiliar"].to_pylist().count(True)
+        print(f"Diagnosed {len(table)} samples: {arguments.out}")
         print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
     show_list("Left out", result.skipped)
 
 
 def versions(arguments: Namespace) -> None:
     model = api.versions(arguments.model)
-    rows = [
-        [f"{entry.number}{' (current)' * (entry.number == model.current)}", entry.saved, str(entry.samples), entry.note]
-        for entry in model.versions
-    ]
+    rows = []
+    for entry in model.versions:
+        name = f"{entry.number} (current)" if entry.number == model.current else str(entry.number)
+        rows.append([name, entry.saved, str(entry.samples), entry.note])
     show_table(["Version", "Saved", "Samples", "Note"], rows)
 
 

@@ -10,7 +10,7 @@ import rich.progress
 import rich.table
 from rich.console import Console
 
-from ..cluster.fields import Progress
+from ..core.progress import Progress
 
 LOG_SECONDS = 10
 

@@ -1,1 +1,1 @@
-"""Hardware, storage and Ray."""
+"""Ray: connecting to it, checking its nodes, and running work on them."""

@@ -12,11 +12,11 @@ from pathlib import Path
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .errors import HemostreamError
-from .remote import Mirror, absolute, exists, shown
+from ..core.errors import HemostreamError
+from ..core.s3 import Mirror, absolute, exists, shown
 
 ANSWER_SECONDS = 90
-_FOLDERS = ("api", "cluster", "data", "search_spaces", "sim", "trainers")
+_FOLDERS = ("core", "cluster", "data", "trainers", "evaluation", "sim", "search_spaces", "ensemble", "service")
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def _problems(expected: dict[str, str], paths: dict[Path, str]) -> list[str]:
     problems = [f"has {name} {own[name]}, not {version}" for name, version in expected.items() if own[name] != version]
     for path, problem in paths.items():
         try:
-            problems += [] if exists(path) else [problem]
+            if not exists(path):
+                problems.append(problem)
         except HemostreamError as error:
             problems.append(f"{problem} ({error})")
     return problems

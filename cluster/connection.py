@@ -13,9 +13,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from .errors import HemostreamError, some
-from .fields import log
-from .remote import CACHE_VARIABLE, cache
+from ..core.allocator import keep_freed_memory
+from ..core.errors import HemostreamError, some
+from ..core.progress import log
+from ..core.s3 import CACHE_VARIABLE, cache_folder
 from .resources import Resources
 
 _WORKERS = {
@@ -55,28 +56,30 @@ class Cluster:
 
     def threads(self, resources: Resources, *, alone: bool) -> int:
         """Cores for each worker: by default as many as can be for a run that is `alone`, and one for a trial."""
-        wanted = resources.workers
-        most = max((n for n in range(1, max(self.node_cores) + 1) if self.places(n) >= wanted), default=0)
-        if (resources.threads or 1) > most or 0 < self.gpus < wanted:
+        workers = resources.workers
+        most = max((n for n in range(1, max(self.node_cores) + 1) if self.places(n) >= workers), default=0)
+        least = resources.threads or 1
+        if least > most or 0 < self.gpus < workers:
+            each = f"{least} cores and a GPU" if self.gpus else f"{least} cores"
             raise HemostreamError(
-                f"{wanted} x {resources.threads or 1} cores{' and a GPU' * bool(self.gpus)} can never be had at once: "
-                f"the nodes have {some(self.node_cores)} cores, and {self.gpus} GPUs. Lower --workers or --threads."
+                f"{workers} x {each} can never be had at once: the nodes have {some(self.node_cores)} cores, and "
+                f"{self.gpus} GPUs. Lower --workers or --threads."
             )
         return resources.threads or (most if alone else 1)
 
     def slots(self, resources: Resources) -> int:
         """How many trials fit at a time. Only those with one worker share a GPU."""
-        places, gpus = self.places(self.threads(resources, alone=False)), self.gpus
-        return (
-            min(places, gpus * (resources.trials_per_gpu if resources.workers == 1 else 1) or places)
-            // resources.workers
-        )
+        places = self.places(self.threads(resources, alone=False))
+        if self.gpus:
+            per_gpu = resources.trials_per_gpu if resources.workers == 1 else 1
+            places = min(places, self.gpus * per_gpu)
+        return places // resources.workers
 
     def places(self, threads: int) -> int:
         return sum(cores // threads for cores in self.node_cores)
 
     @contextmanager
-    def telling_of_waits(self, cores: int) -> Iterator[None]:
+    def logging_waits(self, cores: int) -> Iterator[None]:
         """Says so when work cannot start: others hold the cores, or the nodes that had them are lost."""
         import ray
 
@@ -113,8 +116,17 @@ def connected(resources: Resources, modules: Sequence[Path] = ()) -> Iterator[Cl
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         gpus = int(sum(node.get("GPU", 0) for node in nodes))
         cores = sorted((int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpus), reverse=True)
-        page, token = ray._private.worker.get_dashboard_url(), os.environ.get("RAY_AUTH_TOKEN_PATH")
-        yield Cluster(cores, gpus, joined, page and f"http://{page}" + (f" (token in {token})" if token else ""))
+        yield Cluster(cores, gpus, joined, _dashboard_address())
+
+
+def _dashboard_address() -> str | None:
+    import ray
+
+    page = ray._private.worker.get_dashboard_url()
+    if not page:
+        return None
+    token = os.environ.get("RAY_AUTH_TOKEN_PATH")
+    return f"http://{page} (token in {token})" if token else f"http://{page}"
 
 
 def cluster_address(resources: Resources) -> str | None:
@@ -149,7 +161,12 @@ def _local(dashboard: bool) -> Iterator[None]:
         Path(home, "token").write_text(_TOKEN)
         # Workers inherit these. A runtime environment would do too, but makes every Ray process slower to start.
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
-        inherited = {"HOME": home, _REAL_HOME: str(Path.home()), "PYTHONPATH": paths, CACHE_VARIABLE: str(cache())}
+        inherited = {
+            "HOME": home,
+            _REAL_HOME: str(Path.home()),
+            "PYTHONPATH": paths,
+            CACHE_VARIABLE: str(cache_folder()),
+        }
         with environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}):
             try:
                 with environment(inherited):
@@ -168,9 +185,11 @@ def _local(dashboard: bool) -> Iterator[None]:
 @contextmanager
 def on_worker(threads: int) -> Iterator[None]:
     """Around a worker's job: its share of the cores, and the user's own home again."""
-    from .hardware import use_threads
+    from ..core.hardware import use_threads
 
-    with use_threads(threads), environment({"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}):
+    keep_freed_memory()
+    home = {"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}
+    with use_threads(threads), environment(home):
         yield
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from ..core.errors import HemostreamError, refuse
+from ..core.progress import Progress, log, quiet
+from ..core.s3 import Mirror, editing
 from .connection import Cluster, connected
-from .errors import HemostreamError, refuse
-from .fields import Progress, log, quiet
-from .remote import Mirror, editing
 from .resources import Resources
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Job:
         if cluster.joined:
             from .checks import examine
 
-            nodes = examine(self._inputs, [self.out] * self.workers_write)
+            nodes = examine(self._inputs, [self.out] if self.workers_write else [])
             found = [f"{node.address} {text}" for node in nodes for text in node.problems]
             refuse("The cluster cannot run this job:", found)
         if cluster.dashboard:
@@ -47,14 +47,14 @@ class Job:
         """Run one loop with all the cores that it can use."""
         self.out.push()
         if not self.resources.ray:
-            from .hardware import use_threads
+            from ..core.hardware import use_threads
 
             with use_threads(self.resources.threads):
                 return loop(progress)
         threads = self.cluster.threads(self.resources, alone=True)
         from .train import run_on_workers
 
-        with self.cluster.telling_of_waits(threads * self.resources.workers):
+        with self.cluster.logging_waits(threads * self.resources.workers):
             return run_on_workers(loop, self.resources.workers, threads, self.cluster.gpus > 0, progress)
 
     def disconnect(self) -> None:

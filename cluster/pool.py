@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import ray
 
+from ..core.errors import portable
 from .connection import Cluster, on_worker
-from .errors import HemostreamError
+from .failures import worker_death
 from .resources import Resources
 
 A = TypeVar("A")
@@ -22,25 +23,29 @@ def spread(
     """Results in order. Each worker calls `prepare` once. The item of a worker that dies goes to another."""
     threads = cluster.threads(resources, alone=False)
     prepared: dict[None, Callable[[A], B]] = {}
+    gpus = 1 / resources.trials_per_gpu if cluster.gpus else 0
 
-    @ray.remote(num_cpus=threads, num_gpus=bool(cluster.gpus) / resources.trials_per_gpu, max_calls=0)
-    def work(item: A) -> B | HemostreamError:
+    @ray.remote(num_cpus=threads, num_gpus=gpus, max_calls=0)
+    def work(item: A) -> B | Exception:
         try:
             with on_worker(threads):
                 if not prepared:  # A worker process unpickles this function, with its closure, only once.
                     prepared[None] = prepare()
                 return prepared[None](item)
-        except HemostreamError as error:
-            return error
+        except Exception as error:
+            return portable(error)
 
     def result() -> B:
-        found: B | HemostreamError = ray.get(waiting.popleft())
-        if isinstance(found, HemostreamError):
+        try:
+            found: B | Exception = ray.get(waiting.popleft())
+        except ray.exceptions.RayError as error:
+            raise worker_death(error) from error
+        if isinstance(found, Exception):
             raise found
         return found
 
     waiting: deque[Any] = deque()
-    with cluster.telling_of_waits(threads):
+    with cluster.logging_waits(threads):
         for item in items:
             waiting.append(work.remote(item))
             if len(waiting) >= AHEAD * cluster.slots(resources):

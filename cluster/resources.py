@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from .fields import Strict, setting
+from ..core.settings import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resources(Strict):
+class Resources(Settings):
     address: str | None = setting(None, "Ray cluster to join (default: RAY_ADDRESS, or else start a local Ray)")
     workers: int = setting(1, "Ray Train workers that share each training step", ge=1)
     threads: int | None = setting(None, "CPU cores a worker (default: a node's for one run, 1 for each trial)", ge=1)

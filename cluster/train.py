@@ -16,30 +16,44 @@ from typing import Any, TypeVar
 
 import psutil
 import ray.train
+import torch.distributed as dist
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.callback import UserCallback
-from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.config import RunConfig, ScalingConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
-from torch import distributed
+from ray.train.v2.api.exceptions import WorkerGroupError
 from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
-from . import team
+from ..core import distributed
+from ..core.errors import HemostreamError, portable
+from ..core.files import read_json, write_json
+from ..core.progress import Progress
 from .connection import on_worker
-from .errors import HemostreamError
-from .fields import Progress
-from .storage import read_json, write_json
+from .failures import RESTARTS, worker_death
 
 REPORT_SECONDS = 0.5
-RESTARTS = 2
 T = TypeVar("T")
 
 
 def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
-    """Call `loop` on each worker, and again if one dies. Returns the leader's result.
+    """Call `loop` on each worker, and return rank 0's result. An error on any worker is raised here.
 
-    The loop keeps its own checkpoints, so that it resumes the same way with Ray, without it, and after the whole job
-    was killed. What Ray Train stores is thrown away.
+    Only a worker's death is tried again, and Ray Train's own retries cannot tell it from an error. The loop keeps its
+    own checkpoints, so that it resumes the same way with Ray, without it, and after the whole job was killed.
     """
+    for _ in range(1 + RESTARTS):
+        try:
+            return _fit(loop, workers, threads, gpu, progress)
+        except WorkerGroupError as error:
+            last = error
+            for failure in error.worker_failures.values():
+                if isinstance(failure, HemostreamError | OSError):
+                    raise failure from None
+    raise worker_death(last)
+
+
+def _fit(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
+    """What Ray Train stores is thrown away."""
     with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch:
         status = Path(scratch, "status.json")
         # TorchTrainer would open its rendezvous port on every interface, even for one worker.
@@ -47,10 +61,7 @@ def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gp
             lambda: _work(loop, threads, scratch),
             scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}),
             run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
-                name=Path(scratch).name,
-                storage_path=scratch,
-                failure_config=FailureConfig(max_failures=RESTARTS),
-                callbacks=[_Relay(status)],
+                name=Path(scratch).name, storage_path=scratch, callbacks=[_Relay(status)]
             ),
         )
         outcome: Future[Any] = Future()
@@ -67,38 +78,34 @@ def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gp
             if status.exists():
                 latest = read_json(status)
                 progress(latest["done"], latest["total"])
-    result: T | Exception = outcome.result().return_value
-    if isinstance(result, Exception):
-        raise result
+    result: T = outcome.result().return_value
     return result
 
 
-def _work(loop: Callable[[Progress], T], threads: int, scratch: str) -> T | Exception:
-    """Returns an error that the user must put right, because raising it would only have Ray try again."""
+def _work(loop: Callable[[Progress], T], threads: int, scratch: str) -> T:
     reported = 0.0
 
     def report(done: int, total: int) -> None:
         nonlocal reported
-        if team.from_leader(time.monotonic() - reported > REPORT_SECONDS):  # All must report, or none.
+        if distributed.broadcast(time.monotonic() - reported > REPORT_SECONDS):  # All must report, or none.
             reported = time.monotonic()
             ray.train.report({"done": done, "total": total})
 
-    with on_worker(threads), _in_team(scratch):
+    with on_worker(threads), _process_group(scratch):
         try:
             return loop(report)
-        except (HemostreamError, OSError) as error:
-            return error
-        except RuntimeError as error:
-            if team.leads():
-                raise
-            return error  # The leader has left, and says why.
+        except distributed.PeerLostError:
+            raise
+        except Exception as error:
+            raise portable(error) from None
 
 
 @contextmanager
-def _in_team(scratch: str) -> Iterator[None]:
+def _process_group(scratch: str) -> Iterator[None]:
     """torch's process group, listening only on the address that Ray uses: loopback, for a local Ray."""
     context = ray.train.get_context()
-    rank, size, address = context.get_world_rank(), context.get_world_size(), ray.util.get_node_ip_address()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    address = ray.util.get_node_ip_address()
     if size == 1:
         yield
         return
@@ -113,11 +120,10 @@ def _in_team(scratch: str) -> Iterator[None]:
         host, port = broadcast_from_rank_zero(listener.getsockname() if listener else ("", 0))
         store = TCPStore(host, port, size, rank == 0, master_listen_fd=listener.detach() if listener else None)
     backend = "cpu:gloo,cuda:nccl" if ray.get_gpu_ids() else "gloo"
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=dt.timedelta(hours=1))
-    try:
-        yield
-    finally:
-        distributed.destroy_process_group()
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=dt.timedelta(hours=1))
+    yield
+    # Not after an error: the others must go on waiting, or Ray might report their lost connection in its place.
+    dist.destroy_process_group()
 
 
 class _Relay(UserCallback):

@@ -1,1 +1,1 @@
-"""From a laboratory's files to an Arrow cohort."""
+"""The cohort store, what is ingested into it, and the encoders of cell images."""

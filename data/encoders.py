@@ -9,8 +9,8 @@ import numpy as np
 import timm
 import torch
 
-from ..cluster import hardware
-from ..cluster.errors import HemostreamError
+from ..core import hardware
+from ..core.errors import HemostreamError
 from .images import Pixels, read_image
 
 

@@ -1,9 +1,7 @@
 """What is known about a sample, apart from its cells."""
 
 import datetime as dt
-import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,16 +19,3 @@ class Sample:
     task: int | None = None
     received: dt.date | None = None
     diagnosed: dt.date | None = None
-
-
-@dataclass(frozen=True)
-class LabelledImage:
-    path: Path
-    label: str
-    subject: str | None
-
-
-def lot(*keys: object) -> float:
-    """A uniform number in [0, 1) that depends on `keys` alone, and so on no other sample."""
-    digest = hashlib.blake2b(repr(keys).encode(), digest_size=6).digest()
-    return int.from_bytes(digest) / 2.0**48

@@ -9,9 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..cluster.errors import HemostreamError
-from ..cluster.remote import absolute, fetch, shown
-from ..cluster.storage import read_versioned
+from ..core.arrow import open_arrow
+from ..core.errors import HemostreamError
+from ..core.files import read_versioned
+from ..core.s3 import absolute, fetch, shown
 from .samples import Cells, Sample
 
 FORMAT_VERSION = 1
@@ -42,13 +43,6 @@ class Place:
     batch: int
     cells: int
     digest: str
-
-
-def open_arrow(path: Path) -> Any:
-    try:
-        return pa.ipc.open_file(pa.memory_map(str(path)))
-    except (pa.ArrowInvalid, OSError) as error:
-        raise HemostreamError(f"{path} is missing or damaged ({error}). Restore it, or ingest again.") from error
 
 
 def is_cohort(folder: Path) -> bool:

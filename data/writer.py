@@ -4,7 +4,6 @@ import hashlib
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..cluster.storage import replacing, write_json
+from ..core.arrow import arrow_writer, write_arrow
+from ..core.files import write_json
 from .samples import Cells, Sample
 from .store import FORMAT_VERSION, MANIFEST, SAMPLES, SAMPLES_SCHEMA, Cohort, Place
 
@@ -33,17 +33,6 @@ class Bag:
 def write_manifest(folder: Path, cell_shape: Sequence[int], encoder: Mapping[str, Any]) -> None:
     manifest = {"format": "cohort", "format_version": FORMAT_VERSION, "cell_shape": cell_shape, "encoder": encoder}
     write_json(folder / MANIFEST, manifest)
-
-
-@contextmanager
-def arrow_writer(path: Path, schema: Any) -> Iterator[Any]:
-    with replacing(path) as partial, pa.OSFile(str(partial), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
-        yield writer
-
-
-def write_table(path: Path, table: Any) -> None:
-    with arrow_writer(path, table.schema) as writer:
-        writer.write_table(table)
 
 
 def digest(cells: Cells) -> str:
@@ -79,7 +68,7 @@ def _write_shard(path: Path, first: Bag, remaining: Iterator[Bag]) -> dict[str, 
 def commit(folder: Path, samples: Iterable[Sample], places: Mapping[str, Place]) -> None:
     """Make `samples` the cohort's content, then delete the shards that none of them uses."""
     rows = [vars(sample) | vars(places[sample.sample_id]) for sample in sorted(samples, key=lambda s: s.sample_id)]
-    write_table(folder / SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
+    write_arrow(folder / SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
     shutil.rmtree(folder / JOURNAL, ignore_errors=True)
     used = {row["shard"] for row in rows}
     for path in chain(folder.glob("cells-*.arrow"), folder.glob(".cells-*.partial")):

@@ -1,23 +1,26 @@
 """The report of `ensemble`: the paper's tables and figures, and the scores by subject that it lacks."""
 
+import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from ..search_spaces.ensemble.folder import SCORES, Ensemble, scores_of
-from ..sim.metrics import grouped
-from ..sim.records import Record
-from ..sim.scores import Scores
-from ..trainers.ensemble.design import ENSEMBLE
+from ..core.grouping import grouped
+from ..ensemble.folder import IMAGE_METRICS, Ensemble, scores_of
+from ..ensemble.manifest import ENSEMBLE
+from ..evaluation.metrics import Metrics
+from ..evaluation.predictions import Predictions
 from . import tables
 from .drawing import COLOURS, Drawing, drawn
 from .matrices import confusion
 from .page import Section, settings_table, write_page
-from .tables import SCORE_NAMES, Table, score, spread
+from .tables import METRIC_NAMES, Table, score, spread
 
 
 def write_ensemble_report(found: Ensemble, path: Path) -> None:
-    crossed, tested, config = found.scored(6), found.scored(6, test=True), found.config
+    config = found.config
+    crossed = found.scored(6)
+    tested = found.scored(6, test=True)
     by_model = list(enumerate(crossed.items(), start=1))
     sections = [
         Section(
@@ -48,57 +51,70 @@ def write_ensemble_report(found: Ensemble, path: Path) -> None:
 
 
 def ensemble_sentences(found: Ensemble) -> list[str]:
-    summary, config, sentences = found.summary(), found.config, []
-    for key, where in (("cross_validation", f"In cross-validation by {config['split']}"), ("test", "On the test set")):
-        if scores := summary[key]:
-            counts = Counter(row["label"] for row in found.scored(6, test=key == "test")[ENSEMBLE])
+    summary, config = found.summary(), found.config
+    sentences = []
+    for test, where in ((False, f"In cross-validation by {config['split']}"), (True, "On the test set")):
+        if scores := summary.test if test else summary.cross_validation:
+            counts = Counter(found.scored(6, test=test)[ENSEMBLE].column("label"))
             images = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
             sentences.append(
                 f"{where}, the ensemble has a weighted F1 of {score(scores['weighted_f1'])} and a balanced accuracy of "
                 f"{score(scores['balanced_accuracy'])} ({images} images)."
             )
-    if pair := summary["pair"]:
-        best = config.get("training") or found.best_trial()  # A search may have gone on since step 6.
-        chosen = [f"{name} {tables.setting(best[name])}" for name in config["searched"]] if best else []
-        sentences.append(f"It joins se-{pair[0]} and se-{pair[1]}{', with ' * bool(chosen)}{', '.join(chosen)}.")
+    if summary.pair:
+        sentences.append(f"It joins se-{summary.pair[0]} and se-{summary.pair[1]}{_chosen(found)}.")
     if config["split"] == "image":
         why = "" if config["has_subjects"] else ", because the images are not in folders by subject"
         sentences.append(f"The split is by image{why}. That overstates the scores on people that it has not seen.")
-    return sentences if summary["test"] else [*sentences, "Not all steps have run."]
+    if not summary.test:
+        sentences.append("Not all steps have run.")
+    return sentences
 
 
-def score_table(models: Mapping[str, Sequence[Record]], name: str) -> Table:
+def _chosen(found: Ensemble) -> str:
+    """The settings that step 6 took. A search may have gone on since."""
+    best = found.best_trial()
+    settings = found.config.get("training") or (best and best.settings)
+    if not settings or not found.config["searched"]:
+        return ""
+    return ", with " + ", ".join(f"{name} {tables.setting_text(settings[name])}" for name in found.config["searched"])
+
+
+def score_table(models: Mapping[str, Predictions], name: str) -> Table:
     rows = [[model, *map(score, scores_of(own).values())] for model, own in models.items()]
-    return Table(name, ["Model", *(SCORE_NAMES[key] for key in SCORES)], rows)
+    return Table(name, ["Model", *(METRIC_NAMES[key] for key in IMAGE_METRICS)], rows)
 
 
-def _folds(number: int, model: str, rows: Sequence[Record]) -> Table:
-    folds = {f"fold {fold + 1}": own for fold, own in sorted(grouped(rows, "fold").items())}
-    table, each = score_table(folds, f"{number}-folds"), [scores_of(own) for own in folds.values()]
+def _folds(number: int, model: str, rows: Predictions) -> Table:
+    folds = {f"fold {fold + 1}": own for fold, own in rows.sorted_by("fold").groups("fold").items()}
+    table = score_table(folds, f"{number}-folds")
     table.header[0] = model
-    table.rows.append(["mean", *(spread([own[key] for own in each if own[key] is not None]) for key in SCORES)])
+    each = [scores_of(own) for own in folds.values()]
+    spreads = [spread([value for own in each if (value := own[name]) is not None]) for name in IMAGE_METRICS]
+    table.rows.append(["mean", *spreads])
     return table
 
 
 def _subjects(found: Ensemble) -> Table:
-    rows = [row for test in (False, True) for row in found.scored(6, test=test).get(ENSEMBLE, []) if row["subject"]]
+    subjects = found.predictions.where(step=6, model=ENSEMBLE).with_value("subject").groups("subject")
     table = Table("subjects", ["Subject", "Class", "Fold", "Images", "Accuracy", "Most of them called"], [])
-    for subject, own in sorted(grouped(rows, "subject").items(), key=lambda pair: -len(pair[1])):
-        label, called = (Counter(row[key] for row in own).most_common(1)[0][0] for key in ("label", "predicted"))
-        folds = {"test" if row["fold"] < 0 else str(row["fold"] + 1) for row in own}
+    for subject, own in sorted(subjects.items(), key=lambda pair: -len(pair[1])):
+        label = statistics.mode(own.column("label"))
+        called = statistics.mode(own.column("predicted"))
+        folds = {"test" if fold < 0 else str(fold + 1) for fold in own.column("fold")}
         fold = "several" if len(folds) > 1 else folds.pop()
-        table.rows.append([subject, label, fold, str(len(own)), score(float(Scores(own).accuracy())), called])
+        table.rows.append([subject, label, fold, str(len(own)), score(Metrics(own).score("accuracy")), called])
     return table
 
 
 def _curves(found: Ensemble, number: int, model: str) -> Drawing:
-    rows = [row for row in found.curves if (row["step"], row["model"]) == (6, model) and row["fold"] >= 0]
+    rows = [row for row in found.curves if (row.step, row.model) == (6, model) and row.fold >= 0]
     drawing = Drawing(f"{number}-training", f"{model}: training (dashed) and held-out images, a colour for each fold.")
     with drawn(drawing, height=2.6) as figure:
         for axes, key in zip(figure.subplots(1, 2, gridspec_kw={"wspace": 0.3}), ("accuracy", "loss"), strict=True):
-            for fold, own in grouped(rows, "fold").items():
+            for fold, own in grouped(rows, lambda row: row.fold).items():
                 for name, style in ((key, "--"), (f"validation_{key}", "-")):
                     colour = COLOURS[fold % len(COLOURS)]
-                    axes.plot([r["epoch"] for r in own], [r[name] for r in own], style, color=colour, linewidth=1)
+                    axes.plot([r.epoch for r in own], [getattr(r, name) for r in own], style, color=colour, linewidth=1)
             axes.set(xlabel="Epoch", ylabel=key.capitalize())
     return drawing

@@ -1,28 +1,26 @@
-"""Figures of one arm: what it forgot, and what it confuses."""
-
-from collections.abc import Sequence
+"""Figures of one group: what it forgot, and what it confuses."""
 
 import numpy as np
 
-from ..sim.metrics import task_matrix
-from ..sim.records import Record
-from ..sim.scores import Scores, ratio
-from .arms import Arm
+from ..evaluation.continual import task_matrix
+from ..evaluation.metrics import Metrics, ratio
+from ..evaluation.predictions import Predictions
 from .drawing import Drawing, drawn, heatmap
+from .groups import RunGroup
 
 
-def task_by_step(arm: Arm, name: str) -> Drawing:
+def task_by_step(group: RunGroup, name: str) -> Drawing:
     """Repeats are pooled only if they took the same steps."""
-    first = arm.runs[0]
-    same = [run for run in arm.runs if run.settings.task_order == first.settings.task_order]
-    same = [run for run in same if [s["date"] for s in run.steps] == [s["date"] for s in first.steps]]
-    matrix = task_matrix(row for run in same for row in run.predictions)
-    if arm.settings["arrivals"] == "tasks":
+    first = group.runs[0]
+    same = [run for run in group.runs if run.settings.task_order == first.settings.task_order]
+    same = [run for run in same if [s.date for s in run.steps] == [s.date for s in first.steps]]
+    matrix = task_matrix(Predictions.concat(run.predictions for run in same))
+    if group.settings["arrivals"] == "tasks":
         caption = f"Accuracy on each task, after each step (task order: {first.settings.task_order})."
         columns = [str(step) for step in matrix.steps]
     else:
         caption = "Recall of each class on the holdout, over the calendar."
-        columns = [f"{first.steps[step - 1]['date']:%b %Y}" for step in matrix.steps]
+        columns = [f"{first.steps[step - 1].date:%b %Y}" for step in matrix.steps]
     drawing = Drawing(name, caption)
     with drawn(drawing, min(9, 1 + 0.5 * len(columns)), min(12, 1.2 + 0.32 * len(matrix.tasks))) as figure:
         texts = [[f"{value:.2f}" for value in row] for row in matrix.accuracy]
@@ -30,8 +28,8 @@ def task_by_step(arm: Arm, name: str) -> Drawing:
     return drawing
 
 
-def confusion(rows: Sequence[Record], name: str, caption: str) -> Drawing:
-    scores = Scores(rows)
+def confusion(rows: Predictions, name: str, caption: str) -> Drawing:
+    scores = Metrics(rows)
     counts = scores.confusion()
     counts = counts if counts[:, -1].any() else counts[:, :-1]
     drawing = Drawing(name, f"{caption} The shade is the share of the row.")

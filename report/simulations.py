@@ -1,56 +1,60 @@
 """The reports of runs, sweeps and budget searches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from ..search_spaces.table import Search
+from ..search_spaces.folder import Search
+from ..search_spaces.trials import Trial
 from ..sim.folder import Run
-from ..sim.records import Record
-from . import cells, curves, matrices, tables
+from . import cell_figures, curves, matrices, tables
 from .answer import Comparison, drift_sentences, search_sentences
-from .arms import Arm, arms_of
+from .groups import RunGroup, group_runs
 from .page import Section, settings_table, write_page
 
-MOST_ARMS_IN_DETAIL = 16
+MOST_GROUPS_IN_DETAIL = 16
 
 
-def write_runs_report(runs: Sequence[Run], trials: Sequence[Record], path: Path) -> None:
-    arms = arms_of(runs)
-    comparison = Comparison(arms)
+def write_runs_report(runs: Sequence[Run], trials: Sequence[Trial], path: Path) -> None:
+    groups = group_runs(runs)
+    comparison = Comparison(groups)
     sections = [
         Section(
             "Results",
             "Scores are on the holdout after the last step. Average accuracy and forgetting, the two rows of the CoMIL "
             "paper's Table 2, are over all steps. With several runs: the mean and standard deviation.",
-            [tables.results(arms)],
+            [tables.results(groups)],
         ),
         Section("Trials without a result", tables=[tables.unfinished(trials)]),
         Section(
             "Over time",
             drawings=[
-                curves.over_time(arms, calendar=False),
-                curves.over_time(arms, calendar=True),
-                curves.on_arrival(arms),
-                curves.drift(arms),
+                curves.over_time(groups, calendar=False),
+                curves.over_time(groups, calendar=True),
+                curves.on_arrival(groups),
+                curves.drift(groups),
             ],
         ),
-        Section("Memory", drawings=[curves.against_memory(arms), cells.kept_cells(arms)]),
+        Section("Memory", drawings=[curves.against_memory(groups), cell_figures.kept_cells(groups)]),
         Section(
             "Noise",
             "Intervals come from resampling the patients and the seeds. A difference uses the same resamples for both "
             "methods, and is beyond noise if its interval leaves out 0.",
             [comparison.table()],
         ),
-        Section("Confidence", drawings=[curves.calibration(arms), curves.review(arms)]),
+        Section("Confidence", drawings=[curves.calibration(groups), curves.review(groups)]),
         Section(
-            "More scores", tables=[tables.results(arms, tables.MORE_SCORES, "more-scores")] if comparison.ranked else []
+            "More scores",
+            tables=[tables.results(groups, tables.MORE_SCORES, "more-scores")] if comparison.ranked else [],
         ),
-        *(_detail(arm, rank) for rank, arm in enumerate(comparison.ranked[:MOST_ARMS_IN_DETAIL], start=1)),
+        *(_detail(group, rank) for rank, group in enumerate(comparison.ranked[:MOST_GROUPS_IN_DETAIL], start=1)),
         Section(
-            "Settings", tables=[settings_table([arm.settings for arm in arms], [arm.name for arm in arms])], folded=True
+            "Settings",
+            tables=[settings_table([group.settings for group in groups], [group.name for group in groups])],
+            folded=True,
         ),
     ]
-    _write(path, comparison.sentences() + drift_sentences(arms), sections, [run.config for run in runs])
+    _write(path, comparison.sentences() + drift_sentences(groups), sections, [run.config for run in runs])
 
 
 def write_search_report(search: Search, path: Path) -> None:
@@ -69,23 +73,23 @@ def write_search_report(search: Search, path: Path) -> None:
     _write(path, search_sentences(search), sections, [search.config])
 
 
-def _detail(arm: Arm, rank: int) -> Section:
-    caption = f"Confusion at the end{f', summed over {len(arm.runs)} runs' if arm.runs[1:] else ''}."
+def _detail(group: RunGroup, rank: int) -> Section:
+    caption = f"Confusion at the end{f', summed over {len(group.runs)} runs' if group.runs[1:] else ''}."
     drawings = [
-        matrices.task_by_step(arm, f"{rank}-steps"),
-        matrices.confusion(arm.final, f"{rank}-confusion", caption),
+        matrices.task_by_step(group, f"{rank}-steps"),
+        matrices.confusion(group.final, f"{rank}-confusion", caption),
     ]
     return Section(
-        f"In detail: {arm.name}",
+        f"In detail: {group.name}",
         "",
-        [tables.per_class(arm, f"{rank}-classes")],
+        [tables.per_class(group, f"{rank}-classes")],
         drawings,
         folded=rank > 3,
-        strips=cells.misdiagnosed(arm),
+        strips=cell_figures.misdiagnosed(group),
     )
 
 
-def _write(path: Path, answer: list[str], sections: Sequence[Section], configs: Sequence[Record]) -> None:
+def _write(path: Path, answer: list[str], sections: Sequence[Section], configs: Sequence[Mapping[str, Any]]) -> None:
     cohorts = ", ".join(dict.fromkeys(Path(config["cohort"]).name for config in configs))
     arrivals = ", ".join(dict.fromkeys(config["settings"]["arrivals"] for config in configs))
     synthetic = any(config["encoder"]["name"] == "synthetic" for config in configs)

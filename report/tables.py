@@ -1,19 +1,19 @@
 """The tables of a report, which the terminal prints too."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..search_spaces.choices import value_of
-from ..search_spaces.table import Search
-from ..sim.records import Record
-from ..sim.scores import Scores
-from .arms import Arm
+from ..core.csv_files import csv_text
+from ..evaluation.metrics import Metrics
+from ..search_spaces.folder import Search
+from ..search_spaces.outcome import error_file
+from ..search_spaces.overrides import value_of
+from ..search_spaces.trials import Trial
+from .groups import RunGroup
 
-SCORE_NAMES = {
+METRIC_NAMES = {
     "balanced_accuracy": "Balanced accuracy",
     "accuracy": "Accuracy",
     "auroc": "AUROC",
@@ -28,7 +28,8 @@ SCORE_NAMES = {
     "weighted_recall": "Recall",
     "weighted_f1": "Weighted F1",
 }
-HEADLINE_SCORES, MORE_SCORES = tuple(SCORE_NAMES)[:6], tuple(SCORE_NAMES)[6:10]
+HEADLINE_SCORES = ("balanced_accuracy", "accuracy", "auroc", "average_accuracy", "forgetting", "arrival_accuracy")
+MORE_SCORES = ("f1", "kappa", "backward_transfer", "calibration_error")
 MISSING = "\N{EN DASH}"
 
 
@@ -39,18 +40,7 @@ class Table:
     rows: list[list[str]]
 
     def csv(self) -> str:
-        """With a byte-order mark, without which Excel misreads UTF-8."""
-        text = io.StringIO()
-        text.write("\N{BYTE ORDER MARK}")
-        csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in [self.header, *self.rows])
-        return text.getvalue()
-
-
-def inert(text: str) -> str:
-    """With a leading apostrophe if a spreadsheet would take it for a formula."""
-    if not text.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return text
-    return text if text[1:].replace(".", "", 1).isdigit() and text[0] == "-" else f"'{text}"
+        return csv_text([self.header, *self.rows])
 
 
 def score(value: float | None) -> str:
@@ -71,23 +61,23 @@ def spread(values: Sequence[float]) -> str:
     return f"{score(float(np.mean(values)))} \N{PLUS-MINUS SIGN} {np.std(values, ddof=1):.3f}"
 
 
-def results(arms: Sequence[Arm], scores: Sequence[str] = HEADLINE_SCORES, name: str = "results") -> Table:
-    shown = [key for key in scores if any(arm.values(key) for arm in arms)]
+def results(groups: Sequence[RunGroup], scores: Sequence[str] = HEADLINE_SCORES, name: str = "results") -> Table:
+    shown = [key for key in scores if any(group.values(key) for group in groups)]
     rows = [
         [
-            arm.name,
-            *(spread(arm.values(key)) for key in shown),
-            size(arm.mean("memory_bytes")),
-            f"{arm.mean('seconds'):.1f}",
-            str(len(arm.runs)),
+            group.name,
+            *(spread(group.values(key)) for key in shown),
+            size(group.mean("memory_bytes")),
+            f"{group.mean('seconds'):.1f}",
+            str(len(group.runs)),
         ]
-        for arm in arms
+        for group in groups
     ]
-    return Table(name, ["Method", *(SCORE_NAMES[key] for key in shown), "Memory", "Seconds", "Runs"], rows)
+    return Table(name, ["Method", *(METRIC_NAMES[key] for key in shown), "Memory", "Seconds", "Runs"], rows)
 
 
-def per_class(arm: Arm, name: str) -> Table:
-    scores = Scores(arm.final)
+def per_class(group: RunGroup, name: str) -> Table:
+    scores = Metrics(group.final)
     columns = {
         "Sensitivity": scores.sensitivity(),
         "Specificity": scores.specificity(),
@@ -97,46 +87,50 @@ def per_class(arm: Arm, name: str) -> Table:
     table = Table(name, ["Diagnosis", "Scored", *columns], [])
     for at, (label, count) in enumerate(zip(scores.classes, scores.confusion().sum(1), strict=True)):
         table.rows.append([label, str(count), *(score(column[at]) for column in columns.values())])
-    if arm.settings["arrivals"] != "tasks":
+    if group.settings["arrivals"] != "tasks":
         table.header.append("Days until recognised")
         for row in table.rows:
-            days = [run.summary["days_to_recognise"].get(row[0]) for run in arm.runs]
+            days = [run.summary.days_to_recognise.get(row[0]) for run in group.runs]
             middle = np.median([np.inf if day is None else day for day in days])
             row.append(f"{middle:.0f}" if np.isfinite(middle) else "never")
     return table
 
 
-def setting(value: object) -> str:
+def setting_text(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else MISSING if value is None else str(value)
 
 
-def unfinished(trials: Sequence[Record]) -> Table:
-    rows = [
-        [str(row["trial"]), row["method"], str(row["budget"]), row["status"], row["cause"] or ""]
-        for row in trials
-        if row["status"] not in ("complete", "pruned")
-    ]
+def unfinished(trials: Sequence[Trial]) -> Table:
+    rows = []
+    for trial in trials:
+        if trial.status in ("complete", "pruned"):
+            continue
+        cause = trial.outcome.cause or ""
+        if trial.status == "failed":
+            cause += f" (see {error_file(trial.name)})"
+        rows.append([str(trial.name), trial.settings["method"], str(trial.settings["budget"]), trial.status, cause])
     return Table("unfinished", ["Trial", "Method", "K", "Status", "Cause"], rows)
 
 
-def searched(trials: Sequence[Record], names: Sequence[str], metric: str) -> Table:
-    rows = [
-        [str(row["trial"]), *(setting(value_of(row, name)) for name in names), score(row[metric]), row["status"]]
-        for row in trials
-    ]
-    return Table("trials", ["Trial", *names, SCORE_NAMES[metric], "Status"], rows)
+def searched(trials: Sequence[Trial], names: Sequence[str], metric: str) -> Table:
+    rows = [[str(trial.name), *_values(trial, names), score(trial.result(metric)), trial.status] for trial in trials]
+    return Table("trials", ["Trial", *names, METRIC_NAMES[metric], "Status"], rows)
 
 
 def front(search: Search) -> Table:
     rows = [
         [
-            str(row["budget"]),
-            size(row["memory_bytes"]),
-            score(row[search.metric]),
-            spread(search.confirmed(row)),
-            *(setting(value_of(row, name)) for name in search.searched),
-            str(row["trial"]),
+            str(trial.settings["budget"]),
+            size(trial.result("memory_bytes")),
+            score(trial.result(search.metric)),
+            spread(search.confirmed(trial)),
+            *_values(trial, search.searched),
+            str(trial.name),
         ]
-        for row in search.front()
+        for trial in search.front()
     ]
-    return Table("best", ["K", "Memory", SCORE_NAMES[search.metric], "New seeds", *search.searched, "Trial"], rows)
+    return Table("best", ["K", "Memory", METRIC_NAMES[search.metric], "New seeds", *search.searched, "Trial"], rows)
+
+
+def _values(trial: Trial, names: Sequence[str]) -> list[str]:
+    return [setting_text(value_of(trial.settings, name)) for name in names]

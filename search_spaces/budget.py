@@ -1,57 +1,124 @@
 """The search for the smallest memory that is enough: search each K, confirm over seeds, then test once."""
 
-from dataclasses import replace
+from dataclasses import asdict, fields, replace
 from functools import partial
+from pathlib import Path
 
-from ..cluster import team
-from ..cluster.fields import Progress, log, quiet
+import yaml
+
 from ..cluster.job import Job
+from ..core import distributed
+from ..core.errors import HemostreamError, some
+from ..core.files import amend, claim, write_text
+from ..core.progress import Progress, log, quiet
+from ..core.s3 import fetch
+from ..core.settings import Params, given
+from ..core.validation import parse
 from ..data.store import Cohort
+from ..evaluation.summary import score_so_far
 from ..sim.arrivals import plan
-from ..sim.metrics import score_so_far
-from ..sim.model import Model
-from ..sim.records import Record
+from ..sim.folder import CONFIG_FILE, provenance
 from ..sim.replay import Replay
 from ..sim.settings import SimulationSettings
+from ..trainers.defaults import resolved
+from ..trainers.model import Model
+from ..trainers.settings import ModelSettings
+from .folder import BEST_FILE, CONFIRMATION, FORMAT_VERSION, TEST, Search
+from .grid import trial_name
 from .ladder import Ladder
-from .optimiser import falls_short
-from .search import search
-from .sweep import run_sweep, trial_name
-from .table import CONFIRMATION, TEST, Search
+from .outcome import Curve, Outcome
+from .overrides import OPTION, overridden
+from .pruning import should_prune
+from .search import Proposal, search
+from .settings import SearchSettings
+from .space import Space, ranges_with
+from .sweep import run_sweep
+from .trials import read_trials, results_of
 
 JUDGED_FROM = 0.5
 """The share of the classes that a trial must have learned before it is judged. Few classes are easy for any setting."""
+_FIXED = ("method", "budget", "options", "recipe", "label_delay", "seed")
+_SEARCHABLE = [field.name for field in fields(ModelSettings) if field.name not in _FIXED]
 
 
-def run_search(job: Job, cohort: Cohort, ladder: Ladder, progress: Progress) -> None:
+def plan_search(settings: SearchSettings, cohort: Cohort) -> tuple[Ladder, Params]:
+    """The search, and its ranges as they were given. Finds the mistakes that need no training."""
+    if not settings.budgets or min(settings.budgets) < 0:
+        raise HemostreamError("budgets needs at least one K, and none below 0.")
+    if settings.metric == "arrival_accuracy" and settings.arrivals == "tasks":
+        raise HemostreamError("arrival_accuracy needs daily, weekly or monthly arrivals.")
+    base = resolved(replace(SimulationSettings(**given(settings, SimulationSettings)), score_on="validation"))
+    ranges = _ranges(settings)
+    space = Space.of(ranges, asdict(base))
+    for choice in space.extremes():
+        resolved(parse(SimulationSettings, overridden(asdict(base), choice)))
+    plan(cohort.samples, base)
+    earlier = Search(fetch(settings.start_from)).front() if settings.start_from else []
+    return Ladder(asdict(base), space, settings, [trial.settings for trial in earlier]), ranges
+
+
+def _ranges(settings: SearchSettings) -> Params:
+    ranges = ranges_with(settings.recipe, settings.space)
+    if unknown := [name for name in ranges if name not in _SEARCHABLE and not name.startswith(OPTION)]:
+        raise HemostreamError(f"{some(unknown)} cannot be searched. These can: {some(_SEARCHABLE, 20)}, {OPTION}NAME.")
+    set_by_user = given(settings, ModelSettings)
+    if both := [name for name in ("budget", *ranges) if name in set_by_user]:
+        raise HemostreamError(
+            f"The search chooses {some(both)} itself. Set K with --budgets, and a range in --config under `space`."
+        )
+    return ranges
+
+
+def claim_search(out: Path, cohort: Cohort, ladder: Ladder, ranges: Params) -> None:
+    """Record what `out` is for, or check that this only widens the search that is there."""
+    settings = ladder.settings
+    identity = {"settings": ladder.base, "metric": settings.metric, "cohort_fingerprint": cohort.fingerprint}
+    claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(cohort))
+    if lost := {trial.settings["budget"] for trial in read_trials(out)} - set(settings.budgets):
+        raise HemostreamError(f"{out} holds a search that also has K = {some(sorted(lost))}. It can only be widened.")
+    widths = {"budgets": settings.budgets, "trials": settings.trials, "tolerance": settings.tolerance}
+    amend(out / CONFIG_FILE, widths | {"space": ranges})
+
+
+def run_search(job: Job, cohort: Cohort, ladder: Ladder, progress: Progress) -> Search:
     settings = ladder.settings
     search(job, partial(_trial, cohort, settings.metric), ladder, settings, settings.metric, progress)
+    _confirm(job, cohort, settings.confirm_seeds)
     found = Search(job.out.path)
-    # Fresh seeds: the search's own has been picked for its luck.
-    repeats = [
-        replace(best, seed=best.seed + 1 + n)
-        for best in map(found.settings, found.front())
-        for n in range(settings.confirm_seeds)
-    ]
-    if repeats:
-        log.info("Confirming the best settings at each K over %d new seeds.", settings.confirm_seeds)
-    run_sweep(job, cohort, {trial_name(one): one for one in repeats}, quiet, CONFIRMATION)
-    best = Search(job.out.path).best()
-    if best and any(sample.split == "test" and sample.label for sample in cohort.samples):
-        final = replace(found.settings(best), score_on="test", folds=None, fold=0)
+    best = found.best()
+    if best is None:
+        undefined = f"{settings.metric} is undefined on these patients."
+        causes = {trial.outcome.cause or undefined for trial in found.trials}
+        raise HemostreamError(f"No trial got a score. {' '.join(sorted(causes))}")
+    final = replace(found.settings(best), score_on="test", folds=None, fold=0)
+    if any(sample.split == "test" and sample.label for sample in cohort.samples):
         run_sweep(job, cohort, {trial_name(final): final}, quiet, TEST)
+    kept = {name: value for name, value in asdict(final).items() if name not in ("score_on", "folds", "fold")}
+    write_text(job.out.path / BEST_FILE, yaml.safe_dump(kept, sort_keys=False, allow_unicode=True))
+    return found
 
 
-def _trial(cohort: Cohort, metric: str, config: Record) -> Record:
-    settings = SimulationSettings(**config["settings"])
-    replay, stream = Replay(Model(settings, cohort.cell_shape, cohort.encoder)), plan(cohort.samples, settings)
+def _confirm(job: Job, cohort: Cohort, seeds: int) -> None:
+    """On fresh seeds: the search's own has been picked for its luck."""
+    found = Search(job.out.path)
+    front = [found.settings(trial) for trial in found.front()]
+    repeats = [replace(best, seed=best.seed + 1 + n) for best in front for n in range(seeds)]
+    if repeats:
+        log.info("Confirming the best settings at each K over %d new seeds.", seeds)
+    run_sweep(job, cohort, {trial_name(repeat): repeat for repeat in repeats}, quiet, CONFIRMATION)
+
+
+def _trial(cohort: Cohort, metric: str, proposal: Proposal) -> Outcome:
+    settings = SimulationSettings(**proposal.settings)
+    replay = Replay(Model(settings, cohort.cell_shape, cohort.encoder))
+    stream = plan(cohort.samples, settings)
     classes = len({sample.label for step in stream.steps for sample in step.confirmed})
-    curve = []
+    curve: Curve = []
     for done in replay.play(stream, cohort):
         if not stream.steps[done - 1].holdout:
             continue
-        curve.append(team.from_leader(score_so_far(replay.predictions, metric)))
+        curve.append(distributed.broadcast(score_so_far(replay.predictions, metric)))
         judged = len(replay.model.classes) >= JUDGED_FROM * classes and len(curve) > 1 and done < len(stream.steps)
-        if judged and falls_short(curve, config["bars"]):
-            return {"status": "pruned", "curve": curve, "seconds": sum(step["seconds"] for step in replay.steps)}
-    return replay.summary() | {"curve": curve}
+        if judged and should_prune(curve, proposal.thresholds):
+            return Outcome("pruned", {"seconds": replay.seconds}, curve)
+    return Outcome("complete", results_of(replay.summary()), curve)

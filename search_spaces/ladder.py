@@ -5,11 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..sim.records import Record
-from .choices import assigned
-from .optimiser import bars, suggestion
+from ..core.grouping import grouped
+from ..core.settings import Params
+from .overrides import overridden
+from .pruning import pruning_thresholds
+from .sampling import suggestion
+from .search import Proposal
 from .settings import SearchSettings
 from .space import Space
+from .trials import Trial, scored
 
 SELF_SUFFICIENT = 10
 """Until a budget has this many trials of its own, its sampler also sees the others', and stays near the best."""
@@ -17,41 +21,54 @@ SELF_SUFFICIENT = 10
 
 @dataclass(frozen=True)
 class Ladder:
-    base: Record
+    base: Params
     space: Space
     settings: SearchSettings
-    earlier: Sequence[Record]
-    """The best trials of an earlier search, to try first."""
+    earlier: Sequence[Params]
+    """The best settings of an earlier search, to try first."""
 
-    def __call__(self, number: int, rows: list[Record], running: list[Record]) -> Record:
+    def __call__(self, number: int, trials: list[Trial], running: list[Params]) -> Proposal:
         """Budgets take turns. Each first tries the usual settings, and then the best that any other has found."""
-        turns = Counter(row["budget"] for row in [*rows, *running])
+        started = [*(trial.settings for trial in trials), *running]
+        turns = Counter(settings["budget"] for settings in started)
         budget = min(sorted(self.settings.budgets, reverse=True), key=turns.__getitem__)
-        own = [row for row in rows if row["budget"] == budget]
-        busy = [row for row in running if row["budget"] == budget]
+        own = [trial for trial in trials if trial.settings["budget"] == budget]
         early = len(own) < SELF_SUFFICIENT
-        scored = self._centred(rows if early else own)
+        finished = self._centred(trials if early else own)
+        leader = _leader(finished)
 
-        lead = max((pair for pair in scored if (pair[1] or 0) > 0), key=lambda pair: pair[1] or 0, default=None)
-        hints = [*sorted(self.earlier, key=lambda row: abs(row["budget"] - budget))[:2], self.base]
-        hints += [lead[0]] if lead and turns[budget] % 3 == 1 else []
-        tried = [self.space.point(row) for row in [*own, *busy]]
-        points = [point for point in map(self.space.point, hints) if not any(point.items() <= t.items() for t in tried)]
+        nearest_earlier = sorted(self.earlier, key=lambda settings: abs(settings["budget"] - budget))
+        hints = [*nearest_earlier[:2], self.base]
+        if leader and turns[budget] % 3 == 1:
+            hints.append(leader)
+        hint = self._first_untried(hints, [settings for settings in started if settings["budget"] == budget])
 
+        space = self.space.near(leader or hints[0]) if early else self.space
+        busy = [settings for settings in running if settings["budget"] == budget]
         seed = hash((self.base["seed"], number)) % 2**32
-        space = self.space.near(lead[0] if lead else hints[0]) if early else self.space
-        choice = suggestion(space, scored, busy, self.settings.sampler, seed) | (points[0] if points else {})
-        return {
-            "settings": assigned(self.base, choice | {"budget": budget}),
-            "bars": bars(own) if self.settings.prune else [],
-        }
+        choice = suggestion(space, finished, busy, self.settings.sampler, seed) | hint
+        return Proposal(overridden(self.base, choice | {"budget": budget}), pruning_thresholds(own))
 
-    def _centred(self, rows: list[Record]) -> list[tuple[Record, float | None]]:
+    def _first_untried(self, hints: list[Params], started: list[Params]) -> Params:
+        tried = [self.space.point(settings) for settings in started]
+        for point in map(self.space.point, hints):
+            if not any(point.items() <= other.items() for other in tried):
+                return point
+        return {}
+
+    def _centred(self, trials: list[Trial]) -> list[tuple[Params, float | None]]:
         """Scores less their budget's median, so that trials with different budgets can be compared."""
         metric = self.settings.metric
-        scored = [row for row in rows if row[metric] is not None]
-        middle = {
-            budget: statistics.median(row[metric] for row in scored if row["budget"] == budget)
-            for budget in {row["budget"] for row in scored}
-        }
-        return [(row, None if row[metric] is None else row[metric] - middle[row["budget"]]) for row in rows]
+        by_budget = grouped(scored(trials, metric), lambda pair: pair[0].settings["budget"])
+        medians = {budget: statistics.median(score for _, score in pairs) for budget, pairs in by_budget.items()}
+        centred: list[tuple[Params, float | None]] = []
+        for trial in trials:
+            score = trial.result(metric)
+            centred.append((trial.settings, None if score is None else score - medians[trial.settings["budget"]]))
+        return centred
+
+
+def _leader(centred: list[tuple[Params, float | None]]) -> Params | None:
+    """The settings that beat their budget's median by most, if any do."""
+    ahead = [(settings, score) for settings, score in centred if score is not None and score > 0]
+    return max(ahead, key=lambda pair: pair[1])[0] if ahead else None

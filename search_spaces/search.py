@@ -1,42 +1,62 @@
 """The loop of every search: suggest, run, record, until the trials or the time are used up."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from ..cluster.fields import Progress
 from ..cluster.job import Job
-from ..sim.records import Record
-from .scalars import write_trial_scalars
+from ..core.progress import Progress
+from ..core.settings import Params
+from .outcome import Curve, Outcome, Task
+from .runner import run_tasks
 from .settings import SearchLimits
-from .table import read_trials, trial_row, write_trials
-from .trials import Trial, run_trials
-
-Propose = Callable[[int, list[Record], list[Record]], Record]
-"""From a new trial's number, the finished rows and the running trials' settings: its `settings` and its `bars`."""
+from .tensorboard import write_trial_scalars
+from .trials import Trial, read_trials, write_trials
 
 
-def search(job: Job, trial: Trial, propose: Propose, limits: SearchLimits, metric: str, progress: Progress) -> None:
+@dataclass(frozen=True)
+class Proposal:
+    settings: Params
+    thresholds: Curve
+    """The trial is stopped when its curve falls below these."""
+
+
+Propose = Callable[[int, list[Trial], list[Params]], Proposal]
+"""From a new trial's number, the finished trials, and the running ones' settings."""
+
+
+def search(
+    job: Job,
+    work: Callable[[Proposal], Outcome],
+    propose: Propose,
+    limits: SearchLimits,
+    metric: str,
+    progress: Progress,
+) -> None:
     """Add to trials.parquet. A trial counts once its row is written, so one that was killed is simply run anew."""
-    rows, running = read_trials(job.out.path), dict[int, Record]()
-    deadline = time.monotonic() + 60 * limits.minutes if limits.minutes else float("inf")
+    trials = read_trials(job.out.path)
+    running: dict[int, Params] = {}
+    deadline = time.monotonic() + 60 * limits.minutes if limits.minutes else math.inf
 
-    def suggest() -> Record | None:
-        taken = {row["trial"] for row in rows} | running.keys()
+    def suggest() -> Task[Proposal] | None:
+        taken = {trial.name for trial in trials} | running.keys()
         if len(taken) >= limits.trials or (taken and time.monotonic() > deadline):
             return None
         number = next(number for number in itertools.count() if number not in taken)
-        config = propose(number, rows, list(running.values()))
-        running[number] = config["settings"]
-        return {"number": number, **config}
+        proposal = propose(number, trials, list(running.values()))
+        running[number] = proposal.settings
+        return Task(str(number), proposal if limits.prune else replace(proposal, thresholds=[]))
 
-    def finished(config: Record, outcome: Record) -> None:
-        rows.append(trial_row(config["number"], running.pop(config["number"]), outcome))
-        write_trials(job.out.path, sorted(rows, key=lambda row: row["trial"]))
-        write_trial_scalars(job.out.path, rows[-1], metric)
+    def finished(task: Task[Proposal], outcome: Outcome) -> None:
+        number = int(task.name)
+        trials.append(Trial(number, running.pop(number), outcome))
+        write_trials(job.out.path, sorted(trials, key=lambda trial: trial.name))
+        write_trial_scalars(job.out.path, trials[-1], metric)
         job.out.push()
-        progress(len(rows), limits.trials)
+        progress(len(trials), limits.trials)
 
-    if len(rows) < limits.trials:
-        progress(len(rows), limits.trials)
-        run_trials(job, trial, suggest, finished)
+    if len(trials) < limits.trials:
+        progress(len(trials), limits.trials)
+        run_tasks(job, work, suggest, finished)

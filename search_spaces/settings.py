@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from ..cluster.fields import Strict, setting
+from ..core.settings import Settings, optional, setting
 from ..sim.settings import SimulationSettings
+from ..trainers.settings import ModelSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +21,7 @@ class SweepSettings(SimulationSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchLimits(Strict):
+class SearchLimits(Settings):
     """What the budget search and the ensemble's search have in common."""
 
     trials: int = setting(30, "trials in all", ge=1)
@@ -32,6 +33,10 @@ class SearchLimits(Strict):
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(SearchLimits, SimulationSettings):
+    """What the search may choose is None unless given, so that a value for it can be refused."""
+
+    budget: int | None = optional(ModelSettings, "budget", "chosen from budgets")  # type: ignore[assignment]
+    precision: Literal["auto", "float32", "bfloat16"] | None = optional(ModelSettings, "precision", "auto")  # type: ignore[assignment]
     budgets: list[int] = setting([500, 1500, 5000], "the ladder of K, which shares the trials equally")
     metric: Literal["balanced_accuracy", "accuracy", "auroc", "average_accuracy", "arrival_accuracy"] = setting(
         "balanced_accuracy", "validation score to maximise"

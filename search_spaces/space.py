@@ -8,16 +8,18 @@ from typing import Any
 import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from ..cluster.errors import HemostreamError
-from ..sim.records import Record
-from .choices import value_of
+from ..core.errors import HemostreamError
+from ..core.settings import Params
+from .overrides import value_of
 
 REACH = 1 / 3
 """Of a range's width."""
 
 
-def ready_made(name: str) -> Record:
-    return dict(yaml.safe_load((resources.files(__package__) / "spaces" / f"{name}.yaml").read_bytes()))
+def ranges_with(usual: str, own: Params) -> Params:
+    """The ranges of spaces/`usual`.yaml, with the user's `own`. A name without a range is not searched."""
+    ranges = yaml.safe_load((resources.files(__package__) / "spaces" / f"{usual}.yaml").read_bytes()) | own
+    return {name: values for name, values in ranges.items() if values is not None}
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,11 @@ class Space:
     distributions: dict[str, BaseDistribution]
 
     @classmethod
-    def of(cls, ranges: Record, settings: Record) -> "Space":
+    def of(cls, ranges: Params, settings: Params) -> "Space":
         """A range is of whole numbers if the value in `settings` is one."""
         return cls({name: _distribution(name, given, value_of(settings, name)) for name, given in ranges.items()})
 
-    def extremes(self) -> list[Record]:
+    def extremes(self) -> list[Params]:
         """Each choice and each end of a range, for checking that the settings allow it."""
         return [
             {name: value}
@@ -37,14 +39,14 @@ class Space:
             for value in getattr(kind, "choices", None) or (vars(kind)["low"], vars(kind)["high"])
         ]
 
-    def near(self, row: Record) -> "Space":
-        """Its ranges, cut to within `REACH` of a trial's settings."""
-        own = self.point(row)
+    def near(self, settings: Params) -> "Space":
+        """Its ranges, cut to within `REACH` of the settings."""
+        own = self.point(settings)
         return Space({name: _around(kind, own.get(name)) for name, kind in self.distributions.items()})
 
-    def point(self, row: Record) -> Record:
-        """Those of a trial's settings that lie in the space."""
-        values = {name: value_of(row, name) for name in self.distributions}
+    def point(self, settings: Params) -> Params:
+        """Those of the settings that lie in the space."""
+        values = {name: value_of(settings, name) for name in self.distributions}
         return {name: value for name, value in values.items() if _holds(self.distributions[name], value)}
 
 

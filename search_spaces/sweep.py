@@ -1,86 +1,76 @@
 """A grid of simulations, each in a run folder of its own."""
 
-import hashlib
-import itertools
-import json
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from ..cluster.errors import HemostreamError
-from ..cluster.fields import Progress
 from ..cluster.job import Job
+from ..core.errors import HemostreamError, some
+from ..core.files import amend, claim
+from ..core.progress import Progress
 from ..data.store import Cohort
-from ..sim.folder import SUMMARY_FILE, Run, claim_run
-from ..sim.metrics import holdouts, score_so_far
-from ..sim.records import Record
+from ..evaluation.continual import holdouts
+from ..evaluation.metrics import Metrics
+from ..sim.folder import CONFIG_FILE, SUMMARY_FILE, Run, claim_run, provenance
 from ..sim.run import run
 from ..sim.settings import SimulationSettings
-from .choices import assigned
-from .scalars import write_run_scalars
-from .settings import SweepSettings, simulation_part
-from .table import read_trials, trial_row, write_trials
-from .trials import run_list
+from .folder import FORMAT_VERSION, run_folder
+from .grid import trial_name
+from .outcome import Outcome, Task
+from .runner import run_list
+from .settings import SweepSettings
+from .tensorboard import write_run_scalars
+from .trials import Trial, read_trials, results_of, write_trials
 
 
-def combinations(settings: SweepSettings) -> list[Record]:
-    """The settings of every trial, not yet checked."""
-    axes: dict[str, list[Any]] = {
-        "seed": list(range(settings.seed, settings.seed + settings.seeds)),
-        "method": settings.methods or [settings.method],
-        "budget": settings.budgets or [settings.budget],
-        "task_order": settings.task_orders or [settings.task_order],
-        "fold": list(range(settings.folds or 1)),
-        **settings.grid,
-    }
-    if empty := [name for name, values in axes.items() if not values]:
-        raise HemostreamError(f"The grid has no values for {empty[0]}.")
-    base = simulation_part(settings)
-    return [assigned(base, dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
-
-
-def trial_name(settings: SimulationSettings) -> str:
-    """The same settings get the same name in any grid, which is how a widened sweep finds its finished trials."""
-    digest = hashlib.sha256(json.dumps(asdict(settings), sort_keys=True).encode()).hexdigest()[:8]
-    return re.sub(r"[^\w.-]", "_", f"{settings.method}-K{settings.budget}-seed{settings.seed}-{digest}")
+def claim_sweep(out: Path, cohort: Cohort, settings: SweepSettings, names: Collection[str]) -> None:
+    """Record what `out` is for, or check that the trials `names` only widen the sweep that is there."""
+    claim(out / CONFIG_FILE, "sweep", FORMAT_VERSION, {"cohort_fingerprint": cohort.fingerprint}, provenance(cohort))
+    finished = [trial.name for trial in read_trials(out) if trial.status == "complete"]
+    if lost := [name for name in finished if name not in names]:
+        raise HemostreamError(
+            f"{out} holds a sweep with other settings: these would leave out {some(lost, 3)}. "
+            "A sweep can only be widened. Choose another --out."
+        )
+    amend(out / CONFIG_FILE, {"settings": asdict(settings)})
 
 
 def run_sweep(
     job: Job, cohort: Cohort, trials: Mapping[str, SimulationSettings], progress: Progress, part: str = ""
 ) -> None:
     """Into the job's folder, or its subfolder `part`."""
-    out, shared = job.out.path / part, job.out.location / part
-    earlier = {row["trial"]: row for row in read_trials(out)}
+    out = job.out.path / part
+    shared = job.out.location / part
+    recorded = {trial.name: trial.outcome for trial in read_trials(out) if trial.status == "complete"}
 
-    def outcome_of(name: str) -> Record:
-        finished = Run(out / "runs" / name)
-        if name not in earlier or earlier[name]["status"] != "complete":
-            write_run_scalars(job.out.path, f"{part}/{name}".strip("/"), finished)
-        curve = [score_so_far(rows, "balanced_accuracy") for rows in holdouts(finished.predictions).values()]
-        return {"status": "complete", "curve": curve, "node": earlier.get(name, {}).get("node"), **finished.summary}
+    def collect(name: str, node: str | None = None) -> Outcome:
+        """From a run that has finished."""
+        finished = Run(run_folder(out, name))
+        write_run_scalars(job.out.path, f"{part}/{name}".strip("/"), finished)
+        curve = [Metrics(rows).score("balanced_accuracy") for rows in holdouts(finished.predictions).values()]
+        return Outcome("complete", results_of(finished.summary), curve, node=node)
 
     def record() -> None:
-        write_trials(out, [trial_row(n, asdict(trials[n]), outcomes.get(n, {"status": "not run"})) for n in trials])
+        waiting = Outcome("not run")
+        write_trials(out, [Trial(name, asdict(own), outcomes.get(name, waiting)) for name, own in trials.items()])
         job.out.push()
         progress(len(outcomes), len(trials))
 
-    def trial(config: Record) -> Record:
-        run(cohort, SimulationSettings(**config["settings"]), shared / "runs" / config["name"])
-        return {}
+    def simulate(settings: SimulationSettings) -> Outcome:
+        run(cohort, settings, run_folder(shared, trial_name(settings)))
+        return Outcome()
 
-    def finished(config: Record, outcome: Record) -> None:
-        name = config["name"]
-        job.out.pull(Path(part, "runs", name))
-        outcomes[name] = outcome_of(name) | outcome if outcome["status"] == "complete" else outcome
+    def finished(task: Task[SimulationSettings], outcome: Outcome) -> None:
+        job.out.pull(run_folder(Path(part), task.name))
+        outcomes[task.name] = collect(task.name, outcome.node) if outcome.status == "complete" else outcome
         record()
 
-    outcomes = {name: outcome_of(name) for name in trials if (out / "runs" / name / SUMMARY_FILE).exists()}
-    pending = [name for name in trials if name not in outcomes]
+    done = [name for name in trials if (run_folder(out, name) / SUMMARY_FILE).exists()]
+    outcomes = {name: recorded.get(name) or collect(name) for name in done}
+    pending = [Task(name, settings) for name, settings in trials.items() if name not in outcomes]
     out.mkdir(exist_ok=True)
-    for name in pending:
-        (out / "runs" / name).mkdir(parents=True, exist_ok=True)
-        claim_run(out / "runs" / name, cohort, trials[name])
+    for task in pending:
+        run_folder(out, task.name).mkdir(parents=True, exist_ok=True)
+        claim_run(run_folder(out, task.name), cohort, task.config)
     record()
-    run_list(job, trial, [{"name": name, "settings": asdict(trials[name])} for name in pending], finished)
+    run_list(job, simulate, pending, finished)

@@ -1,46 +1,86 @@
-"""Running trials. A trial is a plain function from a configuration to a result, and both can be written as JSON."""
+"""The trials of a sweep or a search, and their table."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from ..cluster.errors import DoesNotFitError, HemostreamError
-from ..cluster.hardware import use_threads
-from ..cluster.job import Job
-from ..sim.records import Record
+import pyarrow as pa
 
-Trial = Callable[[Record], Record]
-Suggest = Callable[[], Record | None]
-"""Gives the next configuration, or None once there is no more."""
-Finished = Callable[[Record, Record], None]
-"""Told a configuration and its outcome: a `status`, a `cause`, and the trial's result."""
+from ..core.arrow import read_parquet, write_parquet
+from ..core.settings import Params
+from ..evaluation.summary import FINAL_METRICS
+from .outcome import Outcome, Status
 
-
-def run_trials(job: Job, trial: Trial, suggest: Suggest, finished: Finished) -> None:
-    """In parallel on Ray Tune, or in turn without Ray."""
-    job.out.push()
-    if job.resources.ray:
-        cluster = job.cluster
-        from .tuner import run_on_tune
-
-        run_on_tune(trial, suggest, finished, cluster, job.resources)
-        return
-    with use_threads(job.resources.threads):
-        while config := suggest():
-            finished(config, attempt(trial, config))
-
-
-def run_list(job: Job, trial: Trial, configs: list[Record], finished: Finished) -> None:
-    if configs:
-        remaining = iter(configs)
-        run_trials(job, trial, lambda: next(remaining, None), finished)
+TRIALS_FILE = "trials.parquet"
+RESULTS = (
+    *FINAL_METRICS, "average_accuracy", "forgetting", "backward_transfer", "arrival_accuracy", "memory_bytes", "seconds"
+)  # fmt: skip
+_SCHEMA = pa.schema(
+    {
+        "status": pa.string(),
+        "cause": pa.string(),
+        **{name: pa.int64() if name == "memory_bytes" else pa.float64() for name in RESULTS},
+        "curve": pa.list_(pa.float64()),
+        "node": pa.string(),
+    }
+)
+"""Before these columns comes `trial`, and after them a column for each setting."""
+_AS_JSON = ("options", "tasks", "class_starts")
+"""Settings that are lists or mappings are stored as text, so that the table stays flat."""
 
 
-def attempt(trial: Trial, config: Record) -> Record:
-    """A trial that raises would fail again, and cost its warm worker, so only a worker's death is left to Tune."""
-    try:
-        return {"status": "complete", "cause": None, **trial(config)}
-    except DoesNotFitError as error:
-        return {"status": "does not fit", "cause": str(error)}
-    except HemostreamError as error:
-        return {"status": "failed", "cause": str(error)}
-    except Exception as error:
-        return {"status": "failed", "cause": f"{type(error).__name__}: {error}"}
+@dataclass(frozen=True)
+class Trial:
+    name: int | str
+    """A search numbers its trials, and a sweep names them after their run folders."""
+    settings: Params
+    outcome: Outcome
+
+    @property
+    def status(self) -> Status:
+        return self.outcome.status
+
+    def result(self, name: str) -> float | None:
+        return self.outcome.results.get(name)
+
+
+def scored(trials: Iterable[Trial], metric: str) -> list[tuple[Trial, float]]:
+    """The trials that have a value of `metric`, each with it."""
+    return [(trial, value) for trial in trials if (value := trial.result(metric)) is not None]
+
+
+def results_of(values: Mapping[str, Any]) -> dict[str, float | None]:
+    """What the table keeps of a summary."""
+    return {name: values.get(name) for name in RESULTS}
+
+
+def write_trials(out: Path, trials: Sequence[Trial]) -> None:
+    outcomes = [vars(trial.outcome) | dict(trial.outcome.results) for trial in trials]
+    table = pa.Table.from_pylist(outcomes, _SCHEMA)
+    table = table.add_column(0, "trial", pa.array([trial.name for trial in trials]))
+    for name in dict.fromkeys(name for trial in trials for name in trial.settings):
+        values = [_encoded(name, trial.settings.get(name)) for trial in trials]
+        table = table.append_column(name, pa.array(values))
+    write_parquet(out / TRIALS_FILE, table)
+
+
+def read_trials(out: Path) -> list[Trial]:
+    if not (out / TRIALS_FILE).exists():
+        return []
+    return [_trial(row) for row in read_parquet(out / TRIALS_FILE).to_pylist()]
+
+
+def _trial(row: dict[str, Any]) -> Trial:
+    outcome = Outcome(row["status"], results_of(row), row.get("curve"), row["cause"], row.get("node"))
+    names = [name for name in row if name not in ("trial", *_SCHEMA.names)]
+    return Trial(row["trial"], {name: _decoded(name, row[name]) for name in names}, outcome)
+
+
+def _encoded(name: str, value: Any) -> Any:
+    return json.dumps(value) if name in _AS_JSON and value is not None else value
+
+
+def _decoded(name: str, value: Any) -> Any:
+    return json.loads(value) if name in _AS_JSON and value is not None else value

@@ -1,43 +1,54 @@
-"""Trials in parallel on Ray Tune, on workers that stay warm from one to the next."""
+"""Tasks in parallel on Ray Tune, on workers that stay warm from one to the next."""
 
+import base64
 import io
-import json
+import pickle
 import tempfile
+from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import replace
 from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from ..cluster.connection import Cluster, environment, on_worker
-from ..cluster.errors import HemostreamError
-from ..cluster.fields import quiet
+from ..cluster.failures import RESTARTS, worker_death
 from ..cluster.resources import Resources
-from ..sim.records import Record
-from .trials import Finished, Suggest, Trial, attempt
+from ..core.errors import HemostreamError
+from ..core.progress import quiet
+from .outcome import Config, Outcome, Task, attempt
 
-RESTARTS = 2
 
-
-def run_on_tune(trial: Trial, suggest: Suggest, finished: Finished, cluster: Cluster, resources: Resources) -> None:
-    threads, workers, gpu = cluster.threads(resources, alone=False), resources.workers, cluster.gpus > 0
-    needs = {"cpu": threads, "gpu": gpu / resources.trials_per_gpu}
-    slots = waiting = cluster.slots(resources)
+def run_on_tune(
+    work: Callable[[Config], Outcome],
+    suggest: Callable[[], Task[Config] | None],
+    finished: Callable[[Task[Config], Outcome], None],
+    cluster: Cluster,
+    resources: Resources,
+) -> None:
+    threads = cluster.threads(resources, alone=False)
+    workers = resources.workers
+    gpu = cluster.gpus > 0
+    needs = {"cpu": threads, "gpu": 1 / resources.trials_per_gpu if gpu else 0}
+    slots = cluster.slots(resources)
+    most_at_once: int | None = slots
     if workers > 1:  # The trial only drives its Ray Train workers, and must leave the cores to them.
         needs = {"cpu": 0, "memory": 2**20}
     elif cluster.joined:  # Trials waiting their turn find nodes that join, and have an autoscaler add more.
-        slots = 0
+        most_at_once = None
 
-    def in_team(config: Record) -> Record:
+    def on_train_workers(config: Config) -> Outcome:
         from ..cluster.train import run_on_workers
 
-        return run_on_workers(lambda _: trial(config), workers, threads, gpu, quiet)
+        return run_on_workers(lambda _: work(config), workers, threads, gpu, quiet)
 
-    def trainable(given: Record) -> Record:
+    def trainable(sent: dict[str, str]) -> dict[str, str]:
         with on_worker(threads):
-            outcome = attempt(trial if workers == 1 else in_team, json.loads(given["config"]))
-        return {"outcome": json.dumps(outcome | {"node": ray.util.get_node_ip_address()})}
+            outcome = attempt(work if workers == 1 else on_train_workers, _unpacked(sent["config"]))
+        return {"outcome": _packed(replace(outcome, node=ray.util.get_node_ip_address()))}
 
     searcher = _Relay(suggest, finished)
     # The caller's own tables are the record of what has run, so Tune's state, and its banner, are thrown away.
@@ -45,20 +56,23 @@ def run_on_tune(trial: Trial, suggest: Suggest, finished: Finished, cluster: Clu
         tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch,
         redirect_stdout(io.StringIO()),
         # By default workers start one by one, and short trials all go to the first.
-        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}),
-        cluster.telling_of_waits(threads * workers),
+        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),
+        cluster.logging_waits(threads * workers),
     ):
         tune.Tuner(
             tune.with_resources(trainable, needs),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,
-                max_concurrent_trials=slots or None,
+                max_concurrent_trials=most_at_once,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(max_failures=RESTARTS)
+                storage_path=scratch,
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=RESTARTS),
+                callbacks=[_Deaths(searcher)],
             ),
         ).fit()
     if searcher.failure:
@@ -70,10 +84,11 @@ def run_on_tune(trial: Trial, suggest: Suggest, finished: Finished, cluster: Clu
 class _Relay(Searcher):
     """Between Tune and the caller. Tune would bury the caller's errors, such as a full disk, in one of its own."""
 
-    def __init__(self, suggest: Suggest, finished: Finished) -> None:
+    def __init__(self, suggest: Callable[[], Task[Any] | None], finished: Callable[[Task[Any], Outcome], None]) -> None:
         super().__init__(metric="training_iteration", mode="max")
-        self._suggest, self._finished = suggest, finished
-        self.running: dict[str, Record] = {}
+        self._suggest = suggest
+        self._finished = finished
+        self.running: dict[str, Task[Any]] = {}
         self.exhausted = False
         self.failure: Exception | None = None
 
@@ -82,18 +97,41 @@ class _Relay(Searcher):
         return {}
 
     def suggest(self, trial_id: str) -> Any:
-        if self.failure or not (config := self._suggest()):
+        task = None if self.failure else self._suggest()
+        if not task:
             self.exhausted = True
             return Searcher.FINISHED
-        self.running[trial_id] = config
-        return {"config": json.dumps(config)}
+        self.running[trial_id] = task
+        return {"config": _packed(task.config)}
 
-    def on_trial_complete(self, trial_id: str, result: Record | None = None, error: bool = False) -> None:
-        died = {"status": "failed", "cause": f"Its worker died {RESTARTS + 1} times."}
+    def on_trial_complete(self, trial_id: str, result: dict[str, str] | None = None, error: bool = False) -> None:
+        if result and not error:
+            self.finish(trial_id, _unpacked(result["outcome"]))
+
+    def finish(self, trial_id: str, outcome: Outcome) -> None:
         try:
-            self._finished(self.running.pop(trial_id), json.loads(result["outcome"]) if result and not error else died)
+            self._finished(self.running.pop(trial_id), outcome)
         except (HemostreamError, OSError) as failure:
             self.failure = failure
 
     def save(self, checkpoint_path: str) -> None:
         """The caller's tables are the record."""
+
+
+class _Deaths(tune.Callback):
+    """A searcher is told that a trial's worker died, and only a callback is told why."""
+
+    def __init__(self, relay: _Relay) -> None:
+        self._relay = relay
+
+    def on_trial_error(self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **info: Any) -> None:
+        self._relay.finish(trial.trial_id, Outcome.of_error(worker_death(trial.get_error())))
+
+
+def _packed(value: object) -> str:
+    """Tune flattens, copies and logs configurations and results, which text survives."""
+    return base64.b64encode(pickle.dumps(value)).decode()
+
+
+def _unpacked(text: str) -> Any:
+    return pickle.loads(base64.b64decode(text))

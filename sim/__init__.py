@@ -1,1 +1,1 @@
-"""Arrivals, the replay loop, metrics and the run folder."""
+"""Arrivals, splits, the replay loop and the run folder."""

@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..cluster.errors import HemostreamError, some
+from ..core.dates import same_month
+from ..core.errors import HemostreamError, some
 from ..data.samples import Sample
 from .calendar import period_end, with_dates
-from .roles import assign_roles, scored_split
 from .settings import SimulationSettings
+from .splits import assign_splits, scored_split
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Plan:
 
 def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
     by_tasks = settings.arrivals == "tasks"
-    samples = assign_roles(samples if by_tasks else with_dates(samples, settings), settings)
+    samples = assign_splits(samples if by_tasks else with_dates(samples, settings), settings)
     samples.sort(key=lambda sample: sample.sample_id)
     training = [sample for sample in samples if sample.label and sample.split == "train"]
     if not training:
@@ -51,7 +52,7 @@ def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
         task_of |= {label: " + ".join(new) if by_tasks else label for label in new}
         if following is None:
             step.holdout = scored  # A class that was never learned counts as a miss.
-        elif not (step.day and following.day and step.day.month == following.day.month):
+        elif by_tasks or not same_month(step.day, following.day):
             step.holdout = [sample for sample in scored if sample.label in task_of]
     return Plan(steps, task_of)
 
@@ -59,7 +60,8 @@ def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
 def _calendar_steps(samples: list[Sample], arrivals: str) -> list[Step]:
     days = [day for sample in samples for day in (sample.received, sample.diagnosed) if day]
     first = min(days)
-    ends = sorted({period_end(first + dt.timedelta(n), arrivals) for n in range((max(days) - first).days + 1)})
+    every_day = [first + dt.timedelta(n) for n in range((max(days) - first).days + 1)]
+    ends = sorted({period_end(day, arrivals) for day in every_day})
     steps = {end: Step(end) for end in ends}
     for sample in samples:
         if sample.received:

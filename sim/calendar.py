@@ -4,8 +4,9 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..cluster.errors import HemostreamError, some
-from ..data.samples import Sample, lot
+from ..core.errors import HemostreamError, some
+from ..core.hashing import stable_uniform
+from ..data.samples import Sample
 from .settings import SimulationSettings
 
 FIRST_DAY = dt.date(2025, 1, 1)
@@ -40,7 +41,8 @@ def _seeded(samples: Sequence[Sample], settings: SimulationSettings) -> list[Sam
 
     def received(sample: Sample) -> dt.date:
         start = settings.class_starts.get(sample.label or "", 0)
-        return FIRST_DAY + dt.timedelta(start + int(lot("received", settings.seed, sample.sample_id) * (days - start)))
+        share = stable_uniform("received", settings.seed, sample.sample_id)
+        return FIRST_DAY + dt.timedelta(start + int(share * (days - start)))
 
     return [replace(sample, received=received(sample)) for sample in samples]
 

@@ -7,11 +7,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ..cluster.errors import HemostreamError
-from ..cluster.remote import shown
-from ..cluster.storage import claim, read_json, read_versioned
+from ..core.arrow import read_rows
+from ..core.errors import HemostreamError
+from ..core.files import claim, read_json, read_versioned
+from ..core.s3 import shown
 from ..data.store import Cohort
-from .records import Record, read_records
+from ..evaluation.bootstrap import Holdout
+from ..evaluation.continual import final_holdout
+from ..evaluation.predictions import Predictions
+from .records import AttendedCell, KeptCell, RunSummary, StepRecord
 from .settings import SimulationSettings
 
 FORMAT_VERSION = 1
@@ -49,20 +53,24 @@ class Run:
         if not (self.folder / SUMMARY_FILE).is_file():
             raise HemostreamError(f"The run in {folder} has not finished. Repeat its command to resume it.")
         self.settings = SimulationSettings(**self.config["settings"])
-        self.summary = read_json(self.folder / SUMMARY_FILE)
+        self.summary = RunSummary(**read_json(self.folder / SUMMARY_FILE))
 
     @cached_property
-    def predictions(self) -> list[Record]:
-        return read_records(self.folder / PREDICTIONS_FILE)
+    def predictions(self) -> Predictions:
+        return Predictions.read(self.folder / PREDICTIONS_FILE)
 
     @cached_property
-    def steps(self) -> list[Record]:
-        return read_records(self.folder / STEPS_FILE)
+    def holdout(self) -> Holdout:
+        return Holdout(self.config["cohort_fingerprint"], self.settings.seed, final_holdout(self.predictions))
 
     @cached_property
-    def kept(self) -> list[Record]:
-        return read_records(self.folder / KEPT_FILE)
+    def steps(self) -> list[StepRecord]:
+        return read_rows(self.folder / STEPS_FILE, StepRecord)
 
     @cached_property
-    def attended(self) -> list[Record]:
-        return read_records(self.folder / ATTENDED_FILE)
+    def kept(self) -> list[KeptCell]:
+        return read_rows(self.folder / KEPT_FILE, KeptCell)
+
+    @cached_property
+    def attended(self) -> list[AttendedCell]:
+        return read_rows(self.folder / ATTENDED_FILE, AttendedCell)

@@ -1,32 +1,25 @@
-"""The tables of a run: a row for each prediction, and a row for each step."""
+"""The rows of a run's tables, other than its predictions, and its summary."""
 
-from pathlib import Path
-from typing import Any
+import datetime as dt
+from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from ..cluster.errors import HemostreamError
-from ..cluster.storage import replacing
+from ..evaluation.summary import Summary
 
-Record = dict[str, Any]
 
-PREDICTIONS = pa.schema(
-    {
-        "sample_id": pa.string(),
-        "patient_id": pa.string(),
-        "step": pa.int32(),
-        "date": pa.date32(),
-        "phase": pa.string(),
-        "split": pa.string(),
-        "task": pa.string(),
-        "label": pa.string(),
-        "predicted": pa.string(),
-        "probabilities": pa.list_(pa.float32()),
-        "classes": pa.list_(pa.string()),
-        "novelty": pa.float32(),
-    }
-)
+@dataclass(frozen=True)
+class StepRecord:
+    step: int
+    date: dt.date | None
+    received: int
+    learned: int
+    classes: int
+    memory_bytes: int
+    learn_seconds: float
+    seconds: float
+
+
 STEPS = pa.schema(
     {
         "step": pa.int32(),
@@ -41,14 +34,48 @@ STEPS = pa.schema(
 )
 
 
-def write_records(path: Path, records: list[Record], schema: Any = None) -> None:
-    with replacing(path) as partial:
-        pq.write_table(pa.Table.from_pylist(records, schema), partial)
+@dataclass(frozen=True)
+class KeptCell:
+    """A cell of a remembered bag, on the bag's two principal axes."""
+
+    sample_id: str
+    label: str
+    x: float
+    y: float
+    kept: bool
 
 
-def read_records(path: Path) -> list[Record]:
-    try:
-        with pq.ParquetFile(path) as file:
-            return list(file.read().to_pylist())
-    except (pa.ArrowInvalid, OSError) as error:
-        raise HemostreamError(f"{path} is missing or damaged: {error}") from error
+KEPT = pa.schema(
+    {"sample_id": pa.string(), "label": pa.string(), "x": pa.float32(), "y": pa.float32(), "kept": pa.bool_()}
+)
+
+
+@dataclass(frozen=True)
+class AttendedCell:
+    """A cell of a misdiagnosed sample."""
+
+    sample_id: str
+    label: str
+    predicted: str
+    image: str
+    attention: float
+
+
+ATTENDED = pa.schema(
+    {
+        "sample_id": pa.string(),
+        "label": pa.string(),
+        "predicted": pa.string(),
+        "image": pa.string(),
+        "attention": pa.float32(),
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary(Summary):
+    method: str
+    memory_bytes: int
+    """At its peak."""
+    network_bytes: int
+    seconds: float

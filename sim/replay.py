@@ -1,17 +1,21 @@
 """The replay loop, for every method and every kind of arrival."""
 
+import datetime as dt
 import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..cluster import team
+import pyarrow as pa
+
+from ..core import distributed
 from ..data.samples import Sample
 from ..data.store import Cohort
+from ..evaluation.predictions import STREAM_SCHEMA, Predictions
+from ..evaluation.summary import summarise
+from ..trainers.model import Model
 from .arrivals import Plan
-from .metrics import summarise
-from .model import Model
-from .records import Record
+from .records import RunSummary, StepRecord
 
 
 @dataclass
@@ -19,62 +23,70 @@ class Replay:
     """All that a run has so far, and all that it needs to go on."""
 
     model: Model
-    predictions: list[Record] = field(default_factory=list)
-    steps: list[Record] = field(default_factory=list)
+    steps: list[StepRecord] = field(default_factory=list)
+    parts: list[Predictions] = field(default_factory=list)
+    """The predictions, in the pieces in which they were made."""
 
     def play(self, plan: Plan, cohort: Cohort) -> Iterator[int]:
         """Take the remaining steps, yielding after each how many are done."""
         for step in plan.steps[len(self.steps) :]:
             started = time.perf_counter()
-            when = {"step": len(self.steps) + 1, "date": step.day}
-            self._diagnose(step.received, cohort, plan, when | {"phase": "arrival"})
+            self._diagnose(step.received, "arrival", step.day, cohort, plan)
             learning = time.perf_counter()
             self.model.learn(step.confirmed, cohort, step.day)
             learned = time.perf_counter()
-            self._diagnose(step.holdout, cohort, plan, when | {"phase": "holdout"})
+            self._diagnose(step.holdout, "holdout", step.day, cohort, plan)
             self.steps.append(
-                {
-                    **when,
-                    "received": len(step.received),
-                    "learned": len(step.confirmed),
-                    "classes": len(self.model.classes),
-                    "memory_bytes": self._memory_bytes(cohort),
-                    "learn_seconds": learned - learning,
-                    "seconds": time.perf_counter() - started,
-                }
+                StepRecord(
+                    step=len(self.steps) + 1,
+                    date=step.day,
+                    received=len(step.received),
+                    learned=len(step.confirmed),
+                    classes=len(self.model.classes),
+                    memory_bytes=self._memory_bytes(cohort),
+                    learn_seconds=learned - learning,
+                    seconds=time.perf_counter() - started,
+                )
             )
             yield len(self.steps)
 
-    def summary(self) -> Record:
-        return {
-            "method": self.model.settings.method,
-            **summarise(self.predictions),
-            "memory_bytes": max(step["memory_bytes"] for step in self.steps),
-            "network_bytes": self.model.network_bytes,
-            "seconds": sum(step["seconds"] for step in self.steps),
-        }
+    @property
+    def predictions(self) -> Predictions:
+        return Predictions.concat(self.parts)
 
-    def _diagnose(self, samples: Sequence[Sample], cohort: Cohort, plan: Plan, context: Record) -> None:
-        if not team.leads():
+    @property
+    def seconds(self) -> float:
+        return sum(step.seconds for step in self.steps)
+
+    def summary(self) -> RunSummary:
+        return RunSummary(
+            **summarise(self.predictions),
+            method=self.model.settings.method,
+            memory_bytes=max(step.memory_bytes for step in self.steps),
+            network_bytes=self.model.network_bytes,
+            seconds=self.seconds,
+        )
+
+    def _diagnose(self, samples: Sequence[Sample], phase: str, day: dt.date | None, cohort: Cohort, plan: Plan) -> None:
+        if not samples or not distributed.is_rank_zero():
             return
         prediction = self.model.predict([cohort.cells(sample.sample_id) for sample in samples])
-        classes = list(self.model.classes)
-        novelty = [None] * len(samples) if prediction.novelty is None else prediction.novelty.astype("f").tolist()
-        for sample, probabilities, unlike in zip(samples, prediction.probabilities, novelty, strict=True):
-            self.predictions.append(
-                {
-                    **context,
-                    "sample_id": sample.sample_id,
-                    "patient_id": sample.patient_id,
-                    "split": sample.split,
-                    "task": sample.label and plan.task_of.get(sample.label, sample.label),
-                    "label": sample.label,
-                    "predicted": classes[probabilities.argmax()] if classes else None,
-                    "probabilities": probabilities.tolist(),
-                    "classes": classes,
-                    "novelty": unlike,
-                }
-            )
+        classes, count = self.model.classes, len(samples)
+        columns = {
+            "sample_id": [sample.sample_id for sample in samples],
+            "patient_id": [sample.patient_id for sample in samples],
+            "step": [len(self.steps) + 1] * count,
+            "date": [day] * count,
+            "phase": [phase] * count,
+            "split": [sample.split for sample in samples],
+            "task": [sample.label and plan.task_of.get(sample.label, sample.label) for sample in samples],
+            "label": [sample.label for sample in samples],
+            "predicted": [classes[row.argmax()] if classes else None for row in prediction.probabilities],
+            "probabilities": prediction.probabilities.tolist(),
+            "classes": [classes] * count,
+            "novelty": [None] * count if prediction.novelty is None else prediction.novelty.tolist(),
+        }
+        self.parts.append(Predictions(pa.table(columns, STREAM_SCHEMA)))
 
     def _memory_bytes(self, cohort: Cohort) -> int:
         """The upper bound is charged for the cells that it refers to."""

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from hemostream.api import Resources
 from hemostream.cluster.connection import connected
-from hemostream.cluster.hardware import use_threads
+from hemostream.core.hardware import use_threads
 from hemostream.data.synthetic import write_synthetic
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -5,7 +5,12 @@ import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+import torch
+
+from hemostream.core import distributed
+from hemostream.trainers.memory import Rows
 from hemostream.trainers.methods.random_cells import RandomCells
 from hemostream.trainers.network_method import NetworkMethod
 
@@ -33,3 +38,25 @@ class DiesOnce(RandomCells):
             Path(self.options.marker).write_text(str(os.getpid()))
             os.kill(os.getpid(), signal.SIGKILL)
         super().remember(arrival)
+
+
+class Greedy(NetworkMethod):
+    def remember(self, arrival):
+        self.stored = self.stored.plus(Rows.of_bags(arrival.bags, arrival.serials, arrival.labels))
+
+
+class FailsOnLastWorker(RandomCells):
+    """The other workers are left waiting for it in their first exchange."""
+
+    @dataclass(frozen=True)
+    class Options(RandomCells.Options):
+        by: Literal["bug", "memory", "death"] = "bug"
+
+    def learn(self, arrival):
+        if distributed.rank() == distributed.world_size() - 1:
+            if self.options.by == "death":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.options.by == "memory":
+                torch.empty(2**50)
+            raise KeyError("broken on purpose")
+        super().learn(arrival)

@@ -4,14 +4,16 @@ import sys
 import time
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from hemostream.api import Resources, SimulationSettings
 from hemostream.data.store import Cohort
 from hemostream.data.writer import Bag, commit, write_manifest, write_shards
+from hemostream.evaluation.predictions import STREAM_SCHEMA, Predictions
 from hemostream.sim.arrivals import plan
-from hemostream.sim.model import Model
 from hemostream.sim.replay import Replay
+from hemostream.trainers.model import Model
 
 IN_PROCESS = Resources(ray=False, threads=1)
 QUICK = {"epochs": 2, "cells_per_bag": 8, "budget": 400}
@@ -122,3 +124,15 @@ def shell(command, **options):
 
 def hemostream(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def after_tasks(cohort, count, **changes):
+    settings = quick(**{"method": "comil", "budget": 120} | changes)
+    model, steps = Model(settings, cohort.cell_shape, cohort.encoder), plan(cohort.samples, settings).steps
+    for step in steps[:count]:
+        model.learn(step.confirmed, cohort, None)
+    return model, steps
+
+
+def predictions_of(rows):
+    return Predictions(pa.Table.from_pylist(rows, STREAM_SCHEMA))

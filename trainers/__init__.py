@@ -1,1 +1,1 @@
-"""MIL networks, the training loop, memories and continual-learning methods."""
+"""The model: its networks, training loop, recipes, memory and continual-learning methods."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-from ..cluster.errors import DoesNotFitError
-from ..data.samples import lot
-from .batches import Array
+from ..core.arrays import Array
+from ..core.errors import DoesNotFitError
+from ..core.hashing import stable_uniform
 from .memory import Rows, fair_shares
 from .method import Arrival
 from .network_method import NetworkMethod
@@ -37,9 +37,9 @@ class BagReplay(NetworkMethod):
             total += features[chosen]
             yield chosen
 
-    def by_lot(self, serials: Array) -> list[int]:
+    def random_order(self, serials: Array) -> list[int]:
         """A random order in which each sample keeps its place, so that the first few are a reservoir sample."""
-        return sorted(range(len(serials)), key=lambda at: lot(self.setup.seed, int(serials[at])))
+        return sorted(range(len(serials)), key=lambda at: stable_uniform(self.setup.seed, int(serials[at])))
 
     def features(self, bags: Sequence[Array]) -> Array:
         """(bags, width), each of unit length."""

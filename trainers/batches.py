@@ -1,27 +1,19 @@
 """Bags of any size, gathered from mapped files or a memory into tensors of many bags."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.dlpack import from_dlpack
 
-from ..cluster import hardware
+from ..core import hardware
+from ..core.arrays import Array, first_rows
 from .recipes import Recipe
 
-Array = NDArray[Any]
-
-SAMPLES_PER_CLASS = 50
-"""A new class must be told from every other, so its arrival counts as this many more samples for each class."""
-FRESH_SHARE = 0.25
-"""The least share of a class's draws that goes to its new bags, which are only here now."""
 _VALUES_AT_ONCE = 2**21
 
 
@@ -50,14 +42,14 @@ def to_device(values: Array | Tensor) -> Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
-def viewed(bag: Array) -> Tensor:
+def as_tensor(bag: Array) -> Tensor:
     """Without a copy, even if `bag` is a mapped file's. Never write to it."""
     return from_dlpack(np.ascontiguousarray(bag))
 
 
 def whole(bags: Sequence[Array], index: Array) -> Batch:
     """Every cell of the bags at `index`, padded to the longest."""
-    chosen = [viewed(bags[i]) for i in index]
+    chosen = [as_tensor(bags[i]) for i in index]
     mask = _mask(np.array([len(bag) for bag in chosen]))
     with hardware.autocast(torch.float32):  # A loss may call this, and autocast refuses to stack float16.
         return Batch(to_device(torch.stack(chosen) if mask is None else pad_sequence(chosen, True)), mask, index)
@@ -80,11 +72,13 @@ class Resident:
     """Bags laid end to end on the device, where a batch is then one lookup."""
 
     def __init__(self, cells: Tensor, sizes: Array) -> None:
-        self.cells, self.sizes, self.starts = cells, sizes, sizes.cumsum() - sizes
+        self.cells = cells
+        self.sizes = sizes
+        self.starts = first_rows(sizes)
 
     @classmethod
     def of(cls, bags: Sequence[Array]) -> "Resident":
-        return cls(torch.cat([to_device(viewed(bag)) for bag in bags]), np.array([len(bag) for bag in bags]))
+        return cls(torch.cat([to_device(as_tensor(bag)) for bag in bags]), np.array([len(bag) for bag in bags]))
 
     def draw(self, index: Array, count: int | None, rng: np.random.Generator, owners: Array | None = None) -> Batch:
         """As `sampled`, or without a `count` as `whole`. `owners` (bags, count) gives each cell a bag of its own."""
@@ -98,18 +92,22 @@ class Resident:
         return self.cells.index_select(0, to_device(rows))
 
 
-def runs(starts: Array, lengths: Array) -> Array:
-    """The numbers from each start on, joined."""
-    rows: Array = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
-    return rows
+def subsample(bag: Array, count: int, rng: np.random.Generator) -> Array:
+    """At most `count` of the bag's cells, without replacement."""
+    cells: Array = bag[rng.permutation(len(bag))[:count]]
+    return cells
 
 
 def in_order(bags: Sequence[Array]) -> Iterator[Batch]:
     """All bags, whole and in order, as many at a time as fit a small buffer."""
     start = 0
     while start < len(bags):
-        stop, largest = start + 1, bags[start].size
-        while stop < len(bags) and (largest := max(largest, bags[stop].size)) * (stop + 1 - start) <= _VALUES_AT_ONCE:
+        stop = start + 1
+        largest = bags[start].size
+        while stop < len(bags):
+            largest = max(largest, bags[stop].size)
+            if largest * (stop + 1 - start) > _VALUES_AT_ONCE:
+                break
             stop += 1
         yield whole(bags, np.arange(start, stop))
         start = stop
@@ -117,26 +115,13 @@ def in_order(bags: Sequence[Array]) -> Iterator[Batch]:
 
 def bag_means(bags: Sequence[Array]) -> Tensor:
     """(bags, channels), on the CPU: the mean over cells, and over a feature map's positions."""
-    means = [viewed(bag).mean([0, *range(2, bag.ndim)], dtype=torch.float32) for bag in bags]
+    means = [as_tensor(bag).mean([0, *range(2, bag.ndim)], dtype=torch.float32) for bag in bags]
     return torch.stack(means)
 
 
-def schedule(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator) -> list[Array]:
-    """The bags of each training step. The first `fresh` bags are the arrival's, and the rest are remembered."""
-    if recipe.name == "paper":
-        cuts = range(recipe.batch_size, len(labels), recipe.batch_size)
-        return [step for _ in range(recipe.epochs) for step in np.split(rng.permutation(len(labels)), cuts)]
-    total = np.bincount(labels)
-    steps = math.ceil(recipe.epochs * (fresh + SAMPLES_PER_CLASS * len(total) * bool(new_classes)) / recipe.batch_size)
-    new = np.bincount(labels[:fresh], minlength=len(total))
-    share = np.where(new > 0, np.maximum(new / np.maximum(total, 1), FRESH_SHARE), 0)
-    weights = np.concatenate(
-        [(share / np.maximum(new, 1))[labels[:fresh]], ((1 - share) / np.maximum(total - new, 1))[labels[fresh:]]]
-    )
-    return list(rng.choice(len(labels), (steps, recipe.batch_size), p=weights / weights.sum()))
-
-
-def drawing(bags: Sequence[Array], fresh: int, recipe: Recipe, rng: np.random.Generator) -> Callable[[Array], Batch]:
+def batch_loader(
+    bags: Sequence[Array], fresh: int, recipe: Recipe, rng: np.random.Generator
+) -> Callable[[Array], Batch]:
     """From a step's bags to its batch. They move to a GPU for good if they fit, and if that saves copying."""
     count, cells = recipe.cells_per_bag, sum(map(len, bags))
     drawn = recipe.epochs * fresh * (count or cells / len(bags))

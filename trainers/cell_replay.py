@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from ..cluster.errors import DoesNotFitError
-from ..cluster.fields import Strict, setting
-from .batches import Array, Batch
+from ..core.arrays import Array
+from ..core.errors import DoesNotFitError
+from ..core.settings import Settings, setting
+from .batches import Batch
 from .memory import Rows
 from .method import Arrival, Setup
 from .network import Output
@@ -23,7 +24,7 @@ class CellReplay(NetworkMethod):
     distils = True
 
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         distillation: float = setting(5.0, "weight of the distillation loss", ge=0)
 
     def __init__(self, setup: Setup) -> None:

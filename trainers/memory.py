@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from .batches import Array
+from ..core.arrays import Array
 
 
 class Rows(dict[str, Array]):

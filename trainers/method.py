@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..cluster.fields import Strict
+from ..core.arrays import Array
+from ..core.settings import Settings
 from ..data.samples import Cells
-from .batches import Array
 from .memory import Rows, budget_bytes
 from .recipes import Recipe
 
@@ -61,12 +61,18 @@ class Prediction(NamedTuple):
     novelty: Array | None = None
     """(bags,): how unlike everything learned each bag is. Above 1 it is flagged."""
 
+    def most_attended(self, bag: int, count: int) -> list[int]:
+        """The positions of that bag's `count` most attended cells. A method without attention has none."""
+        if not self.attention:
+            return []
+        return list(np.argsort(-self.attention[bag], kind="stable")[:count].tolist())
+
 
 class Method(ABC):
     """Its state is `memory`, which the budget caps, and `weights()`, which it does not."""
 
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         """A method's own settings, given as `--options name=value`."""
 
     keeps_everything: ClassVar[bool] = False

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..cluster import hardware
-from ..cluster.errors import HemostreamError
+from ..core import hardware
+from ..core.errors import HemostreamError
 from . import winograd
 
 

@@ -9,13 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from ..cluster import hardware, team
+from ..core import distributed, hardware
+from ..core.arrays import Array
 from ..data.samples import Cells
-from .batches import Array, Batch, drawing, in_order, sampled, schedule, shifted, to_device
+from .batches import Batch, batch_loader, in_order, sampled, shifted, to_device
 from .memory import Rows, among
 from .method import Arrival, Method, Prediction, Setup
 from .network import AttentionMIL, Output, seeded
-from .training import Trainer, frozen
+from .samplers import schedule
+from .trainer import Trainer, frozen
 
 
 class NetworkMethod(Method):
@@ -56,8 +58,9 @@ class NetworkMethod(Method):
         if not arrival.new_classes:
             return
         with seeded(arrival.rng):
-            network = self.trainer.network = self.build().to(hardware.device()) if first else self.trainer.network
-            network.grow(arrival.classes)
+            if first:
+                self.trainer.network = self.build().to(hardware.device())
+            self.trainer.network.grow(arrival.classes)
         if first:
             self.standardise(arrival)
         self.trainer.restart()
@@ -74,7 +77,7 @@ class NetworkMethod(Method):
 
     def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
         """The arrival's bags come first in `bags`."""
-        self.train_on(drawing(bags, len(arrival.bags), self.setup.recipe, arrival.rng), labels, arrival)
+        self.train_on(batch_loader(bags, len(arrival.bags), self.setup.recipe, arrival.rng), labels, arrival)
 
     def train_on(self, gather: Callable[[Array], Batch], labels: Array, arrival: Arrival) -> None:
         recipe, fresh = self.setup.recipe, len(arrival.bags)
@@ -87,8 +90,8 @@ class NetworkMethod(Method):
         def batch(index: Array, weight: float) -> Batch:
             return replace(shifted(gather(index), shift, arrival.rng), fresh=fresh, weight=weight)
 
-        with team.own_draws(arrival.rng):
-            self.trainer.fit((batch(*team.share(index)) for index in steps), loss)
+        with distributed.per_rank_rng(arrival.rng):
+            self.trainer.fit((batch(*distributed.shard(index)) for index in steps), loss)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         return cross_entropy(output.logits, labels)
@@ -118,8 +121,11 @@ class NetworkMethod(Method):
         return output.logits
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
-        logits, attention = zip(*((self.logits(out), out.attention.numpy()) for out in self.outputs(bags)), strict=True)
-        return Prediction(torch.stack(logits).softmax(1).numpy(), list(attention))
+        logits, attention = [], []
+        for output in self.outputs(bags):
+            logits.append(self.logits(output))
+            attention.append(output.attention.numpy())
+        return Prediction(torch.stack(logits).softmax(1).numpy(), attention)
 
     def kept(self, serial: int, bag: Cells) -> Array:
         return among(bag, self.stored["cells"][self.stored["sample"] == serial])

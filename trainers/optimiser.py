@@ -1,46 +1,58 @@
-"""torch's fused optimiser kernels, over plain tensors.
-
-Their state is then easy to save, and the classes would import torch's compiler, which takes longer than a day's update.
-"""
+"""The optimiser of both papers' models."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
-from ..cluster import hardware
+from .recipes import Training
 
 
 class Optimiser:
-    """AdamW if `adaptive`, and otherwise SGD with Nesterov's momentum."""
+    """Holds the state for torch.optim's functions.
 
-    def __init__(self, weights: list[Tensor], adaptive: bool = True) -> None:
+    torch.optim's classes import torch's compiler, with which a day's `update` takes 3.6 s in place of 2.4.
+    """
+
+    def __init__(self, weights: list[Tensor], training: Training) -> None:
         self.weights = weights
+        self._training = training
         self._moments = [torch.zeros_like(weight) for weight in weights]
-        self._squares = [torch.zeros_like(weight) for weight in weights if adaptive]
-        self._count = torch.zeros(len(weights), device=hardware.device())
-        self._counts = list(self._count)
+        self._squares = [torch.zeros_like(weight) for weight in weights if training.optimiser == "adamw"]
+        self._counts = [torch.zeros((), device=weight.device) for weight in weights]
 
     @torch.no_grad()
-    def step(self, found: Sequence[Tensor], rate: float, decay: float, divisor: Tensor | None = None) -> None:
-        """Along the gradients `found`, over `divisor`."""
-        gradients = [  # The fused kernels ignore strides.
-            new if new.stride() == weight.stride() else torch.empty_like(weight).copy_(new)
-            for new, weight in zip(found, self.weights, strict=True)
-        ]
-        self._count += 1
-        if self._squares:
-            torch._fused_adamw_(
-                self.weights, gradients, self._moments, self._squares, [], self._counts, grad_scale=divisor,
-                lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=decay, amsgrad=False, maximize=False,
-            )  # fmt: skip
+    def step(self, gradients: Sequence[Tensor], rate_factor: float = 1) -> None:
+        """One step at `rate_factor` times the learning rate."""
+        gradients = [_laid_out_as(weight, gradient) for weight, gradient in zip(self.weights, gradients, strict=True)]
+        options: dict[str, Any] = {
+            "lr": self._training.learning_rate * rate_factor,
+            "weight_decay": self._training.weight_decay,
+            "grad_scale": self._clipping_divisor(gradients),
+            "fused": True,
+            "maximize": False,
+        }
+        if self._training.optimiser == "adamw":
+            options |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            adamw(self.weights, gradients, self._moments, self._squares, [], self._counts, **options)
         else:
-            torch._fused_sgd_(
-                self.weights, gradients, self._moments, grad_scale=divisor, is_first_step=False,
-                lr=rate, momentum=0.9, nesterov=True, dampening=0, weight_decay=decay, maximize=False,
-            )  # fmt: skip
+            sgd(self.weights, gradients, [*self._moments], momentum=0.9, nesterov=True, dampening=0, **options)
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name."""
         lists = {"moment": self._moments, "square": self._squares, "count": self._counts}
         return {f"{name}.{at}": tensor for name, tensors in lists.items() for at, tensor in enumerate(tensors)}
+
+    def _clipping_divisor(self, gradients: list[Tensor]) -> Tensor | None:
+        if self._training.max_gradient_norm is None:
+            return None
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        return (norm / self._training.max_gradient_norm).clamp(min=1)
+
+
+def _laid_out_as(weight: Tensor, gradient: Tensor) -> Tensor:
+    """The fused kernels ignore strides."""
+    return gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)

@@ -5,16 +5,17 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..cluster.errors import HemostreamError
-from .catalogue import METHODS
+from ..core.errors import HemostreamError
 from .method import Method
+from .methods import METHODS
 
 
 def find_method(name: str) -> type[Method]:
     """A built-in method, or a user's own by its import path, `module:Class`."""
     if name not in METHODS and ":" not in name:
         raise HemostreamError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}, or give module:Class.")
-    module, _, attribute = (f"{__package__}.methods.{METHODS[name]}" if name in METHODS else name).partition(":")
+    path = f"{__package__}.methods.{METHODS[name]}" if name in METHODS else name
+    module, _, attribute = path.partition(":")
     try:
         method = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError) as error:

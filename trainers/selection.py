@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .batches import Array
+from ..core.arrays import Array
 from .memory import fair_shares
 
 

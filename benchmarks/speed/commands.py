@@ -16,8 +16,8 @@ from hemostream import api
 from hemostream.cli.terminal import show_table
 from hemostream.data.store import Cohort
 from hemostream.data.synthetic import write_synthetic
-from hemostream.sim.metrics import summarise
-from hemostream.trainers.catalogue import METHODS
+from hemostream.evaluation.summary import summarise
+from hemostream.trainers.methods import METHODS
 
 
 def _command(*arguments: object, fails: bool = False) -> None:

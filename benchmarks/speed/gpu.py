@@ -20,16 +20,16 @@ import torch
 from timing import in_turns, machine, replayed, show
 from torch.nn.functional import cross_entropy
 
-from hemostream.cluster import hardware
+from hemostream.core import hardware
 from hemostream.data.store import Cohort
 from hemostream.data.synthetic import write_synthetic
-from hemostream.sim.model import Model
+from hemostream.ensemble.backbones import Backbone
+from hemostream.ensemble.image_trainer import ImageTrainer
+from hemostream.ensemble.inputs import Images
+from hemostream.ensemble.networks import branch, join
+from hemostream.ensemble.recipes import ImageRecipe
 from hemostream.sim.settings import SimulationSettings
-from hemostream.trainers.ensemble.design import Training
-from hemostream.trainers.ensemble.fitting import Fitting
-from hemostream.trainers.ensemble.inputs import Images
-from hemostream.trainers.ensemble.networks import branch, ensemble
-from hemostream.trainers.ensemble.trunks import Trunk
+from hemostream.trainers.model import Model
 from hemostream.trainers.network import AttentionMIL
 
 EPOCHS, BAGS, IMAGES = 4, 64, 15
@@ -66,27 +66,29 @@ def mil(cohort: Cohort) -> None:
 
 def classifier(light: bool) -> None:
     torch.manual_seed(0)
-    plain = ensemble([branch(Trunk(name, light), True, 2) for name in ("inception-v3", "convpool-cnn")], light)
+    plain = join([branch(Backbone(name, light), True, 2) for name in ("inception-v3", "convpool-cnn")], light)
     pixels = np.random.default_rng(0).integers(256, size=(IMAGES, *((96, 96) if light else (250, 200)), 3), dtype="B")
     with torch.no_grad():
         expected = plain.eval()(torch.from_numpy(pixels).permute(0, 3, 1, 2).float()).softmax(1)
     ours = copy.deepcopy(plain.to(hardware.device())).to(memory_format=torch.channels_last)
-    for trunk in plain.train().body.bodies:  # A trunk hands its layers channels-last input.
-        trunk.layers.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+    for backbone in plain.train().backbone.backbones:  # A backbone hands its layers channels-last input.
+        backbone.layers.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
     index, images = np.arange(IMAGES), Images(SimpleNamespace(pixels=pixels.__getitem__), 0.1)
-    fitting = Fitting(ours, images, index % 2, index, Training(), hardware.compute_dtype("auto"))
+    trainer = ImageTrainer(
+        ours, images, index % 2, index, ImageRecipe(learning_rate=1e-5), hardware.compute_dtype("auto")
+    )
     optimiser, batch = torch.optim.AdamW(plain.parameters(), 1e-5), images(index)
-    with torch.no_grad(), hardware.autocast(fitting.dtype):
+    with torch.no_grad(), hardware.autocast(trainer.dtype):
         check("The ensemble", ours(batch).softmax(1).cpu().numpy(), expected.numpy())
     ours.train()
 
     def plain_step() -> None:
         optimiser.zero_grad()
-        cross_entropy(plain(batch), fitting.labels).backward()
+        cross_entropy(plain(batch), trainer.labels).backward()
         optimiser.step()
 
     rng = np.random.default_rng(0)
-    times = in_turns({"ours": finished(lambda: fitting.step(index, rng, 1e-5)), "plain": finished(plain_step)})
+    times = in_turns({"ours": finished(lambda: trainer.step(index, rng, 1)), "plain": finished(plain_step)})
     show(f"The ensemble's step on {IMAGES} images", times["ours"], "plain float32", times["plain"])
 
 

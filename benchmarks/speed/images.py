@@ -11,12 +11,14 @@ from timing import seconds, show
 from torchvision import transforms
 
 from hemostream import api
-from hemostream.cluster.hardware import use_threads
+from hemostream.core.hardware import use_threads
 from hemostream.data.encoders import TimmEncoder
-from hemostream.data.settings import DEFAULT_ENCODING
-from hemostream.data.sources import find_samples
-from hemostream.search_spaces.ensemble.fits import Fitter
-from hemostream.search_spaces.ensemble.folder import Ensemble, Fit
+from hemostream.data.ingest.settings import DEFAULT_ENCODING
+from hemostream.data.ingest.sources import find_samples
+from hemostream.ensemble.epochs import run_trial
+from hemostream.ensemble.fit import Fit
+from hemostream.ensemble.folder import Ensemble
+from hemostream.trainers.recipes import TrainingSettings
 
 IMAGES = 4000
 
@@ -63,10 +65,12 @@ def ensemble(given: Namespace) -> None:
     """Three epochs each. Real trials have 10 to 100, so their start counts for less."""
     config, outcomes = Ensemble(given.ensemble).config, {}
     settings = api.EnsembleSettings(**config["settings"])
-    fit = Fit(config["pair"], True, 0, settings.training(epochs=3, batch_size=15, learning_rate=1e-4), False)
+    fit = Fit(
+        config["pair"], True, 0, settings.recipe(TrainingSettings(epochs=3, batch_size=15, learning_rate=1e-4)), False
+    )
     with use_threads(None):
         for whole in (False, True):
-            outcomes[whole] = Fitter(settings, given.ensemble.resolve(), replace(fit, whole=whole)).trial([])
+            outcomes[whole] = run_trial(settings, given.ensemble.resolve(), replace(fit, whole=whole), []).results
     head, everything = outcomes.values()
     note = f"Weighted F1 {head['weighted_f1']:.3f} and {everything['weighted_f1']:.3f}."
     show("A trial on the head", head["seconds"], "on everything", everything["seconds"], note)

@@ -15,13 +15,14 @@ from timing import accuracies, in_turns, seconds, show
 
 from hemostream import api
 from hemostream.cluster.connection import connected
-from hemostream.cluster.fields import quiet
-from hemostream.cluster.hardware import use_threads
-from hemostream.cluster.storage import read_json
+from hemostream.core.arrow import read_rows
+from hemostream.core.files import read_json
+from hemostream.core.grouping import grouped
+from hemostream.core.hardware import use_threads
+from hemostream.core.progress import quiet
 from hemostream.data.store import Cohort
 from hemostream.sim.folder import Run
-from hemostream.sim.metrics import grouped
-from hemostream.sim.records import read_records
+from hemostream.sim.records import StepRecord
 from hemostream.sim.run import run
 
 QUIET_RAY = api.Resources(dashboard=False)
@@ -77,12 +78,12 @@ def _score(folder: Path) -> float:
 
 def _equal_steps(folder: Path) -> tuple[float, float]:
     """The last whole month's and the third's median seconds, averaged over the arrival sizes that both have."""
-    steps = [step | {"month": step["date"].replace(day=1)} for step in read_records(folder / "steps.parquet")]
-    months = list(grouped(steps, "month").values())
-    pair = [grouped(month, "learned") for month in (months[-2], months[2])]
+    steps = read_rows(folder / "steps.parquet", StepRecord)
+    months = list(grouped(steps, lambda step: step.date.replace(day=1)).values())
+    pair = [grouped(month, lambda step: step.learned) for month in (months[-2], months[2])]
     sizes = pair[0].keys() & pair[1].keys() - {0}
     return tuple(
-        statistics.mean(statistics.median(step["learn_seconds"] for step in month[size]) for size in sizes)
+        statistics.mean(statistics.median(step.learn_seconds for step in month[size]) for size in sizes)
         for month in pair
     )
 
@@ -97,8 +98,11 @@ def sweep(given: Namespace) -> None:
     in_turn = swept("in-turn", api.Resources(ray=False))
     with connected(QUIET_RAY):
         ours = swept("sweep", QUIET_RAY)
-    scores = (statistics.mean(row["balanced_accuracy"] for row in found[name].trials) for name in ("sweep", "in-turn"))
-    loops = [sum(row["seconds"] for row in found[name].trials) for name in ("sweep", "in-turn")]
+    scores = (
+        statistics.mean(trial.result("balanced_accuracy") for trial in found[name].trials)
+        for name in ("sweep", "in-turn")
+    )
+    loops = [sum(trial.result("seconds") for trial in found[name].trials) for name in ("sweep", "in-turn")]
     note = f"{accuracies(*scores)} The loops alone add up to {loops[0]:.3g} and {loops[1]:.3g} s."
     show("A sweep of 24 short trials, once Ray runs", ours, "in turn on all cores", in_turn, note)
 

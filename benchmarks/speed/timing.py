@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from hemostream.cluster import hardware
+from hemostream.core import hardware
 from hemostream.data.store import Cohort
 from hemostream.sim.arrivals import plan
-from hemostream.sim.model import Model
 from hemostream.sim.replay import Replay
 from hemostream.sim.settings import SimulationSettings
+from hemostream.trainers.model import Model
 
 
 def machine() -> str:

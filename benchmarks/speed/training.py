@@ -11,7 +11,7 @@ from peer import BATCH, MEMORY_BAGS, peer_run
 from timing import accuracies, in_turns, replayed, seconds, show
 from torch.nn.functional import cross_entropy
 
-from hemostream.cluster import hardware
+from hemostream.core import hardware
 from hemostream.data.store import Cohort
 from hemostream.sim.arrivals import plan
 from hemostream.sim.settings import SimulationSettings
@@ -20,7 +20,7 @@ from hemostream.trainers.batches import whole
 from hemostream.trainers.network import AttentionMIL
 from hemostream.trainers.recipes import RECIPES
 from hemostream.trainers.selection import best_by_class
-from hemostream.trainers.training import Trainer
+from hemostream.trainers.trainer import Trainer
 
 PRECISIONS = ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32"]
 
@@ -29,7 +29,7 @@ class WholeBags(BagReplay):
     """The peer's method: replay of random bags."""
 
     def ranking(self, bags, serials):
-        return self.by_lot(serials)
+        return self.random_order(serials)
 
 
 def peer(given: Namespace) -> None:
@@ -46,7 +46,7 @@ def peer(given: Namespace) -> None:
     for work, changes in {"Four tasks, the default method": {}, f"At least the peer's {bags:,} bags": same}.items():
         for precision, rounds in zip(PRECISIONS, (3, 1), strict=False):
             replays = [replayed(cohort, SimulationSettings(precision=precision, **changes)) for _ in range(rounds)]
-            ours = statistics.median(sum(step["learn_seconds"] for step in replay.steps) for replay in replays)
+            ours = statistics.median(sum(step.learn_seconds for step in replay.steps) for replay in replays)
             score = replays[0].summary()["balanced_accuracy"]
             for name, (theirs, their_score, _) in peers.items():
                 show(f"{work}, {precision}", ours, name, theirs, accuracies(score, their_score))

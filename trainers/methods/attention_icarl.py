@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...cluster.fields import Strict, setting
-from ..batches import Array
+from ...core.arrays import Array
+from ...core.settings import Settings, setting
 from ..method import Arrival
 from ..selection import best
 from .icarl import ICaRL
@@ -11,7 +11,7 @@ from .icarl import ICaRL
 
 class AttentionICaRL(ICaRL):
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         cells_kept: int = setting(300, "cells kept of each remembered sample", ge=1)
 
     def shortened(self, arrival: Arrival) -> list[Array]:

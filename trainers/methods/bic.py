@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ...core.arrays import Array
 from ..bag_replay import BagReplay
-from ..batches import Array, Batch
+from ..batches import Batch
 from ..method import Arrival, Setup
 from ..network import Output
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import torch
 
-from ...cluster.fields import setting
-from ..batches import Array
+from ...core.arrays import Array
+from ...core.settings import setting
 from ..cell_replay import CellReplay
 from ..memory import Rows, fair_shares
 from ..method import Arrival

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ...cluster.fields import Strict, setting
+from ...core.settings import Settings, setting
 from ..bag_replay import BagReplay
 from ..batches import Batch
 from ..method import Arrival
@@ -47,7 +47,7 @@ class ExpandingMIL(AttentionMIL):
 
 class DER(BagReplay):
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         auxiliary_weight: float = setting(0.1, "weight of the loss that tells new classes from all old ones", ge=0)
 
     def build(self) -> AttentionMIL:

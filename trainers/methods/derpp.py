@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ...cluster.fields import Strict, setting
+from ...core.arrays import Array
+from ...core.settings import Settings, setting
 from ..bag_replay import BagReplay
-from ..batches import Array, Batch, to_device
+from ..batches import Batch, to_device
 from ..memory import Rows
 from ..method import Arrival
 from ..network import Output
@@ -18,7 +19,7 @@ from ..network import Output
 
 class DERPlusPlus(BagReplay):
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         alpha: float = setting(0.1, "weight of the squared error to the stored logits", ge=0)
         beta: float = setting(1.0, "weight of the cross-entropy on the stored labels", ge=0)
 
@@ -34,7 +35,7 @@ class DERPlusPlus(BagReplay):
 
     def choose(self, bags: Sequence[Array], labels: Array, serials: Array, arrival: Arrival) -> list[int]:
         """The reservoir knows no classes."""
-        return self.fill(self.by_lot(serials), np.array([len(bag) for bag in bags]), self.capacity(arrival))
+        return self.fill(self.random_order(serials), np.array([len(bag) for bag in bags]), self.capacity(arrival))
 
     def reserved_bytes(self, arrival: Arrival) -> int:
         """Logits for as many bags as could fit."""

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ...cluster import hardware
-from ...cluster.fields import Strict, setting
+from ...core import hardware
+from ...core.settings import Settings, setting
 from ..batches import Batch, to_device, whole
 from ..method import Arrival, Setup
 from ..network import Output
@@ -20,7 +20,7 @@ class EWC(NetworkMethod):
     distils = True  # The teacher's weights are the anchor.
 
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         strength: float = setting(1000.0, "weight of the penalty (lambda)", ge=0)
 
     def __init__(self, setup: Setup) -> None:
@@ -32,7 +32,8 @@ class EWC(NetworkMethod):
     def prepare(self, arrival: Arrival) -> None:
         if arrival.starts_task:
             for name, squares in self.squares.items():
-                earlier, self.fisher[name] = self.fisher.get(name, squares[:0]), squares / self.bags_seen
+                earlier = self.fisher.get(name, squares[:0])
+                self.fisher[name] = squares / self.bags_seen
                 self.fisher[name][: len(earlier)] += earlier
             self.squares, self.bags_seen = {}, 0
         super().prepare(arrival)

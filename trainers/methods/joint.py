@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ...core.arrays import Array
 from ...data.samples import Cells
-from ..batches import Array
 from ..method import Arrival
 from ..network_method import NetworkMethod
 

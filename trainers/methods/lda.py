@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...cluster.errors import DoesNotFitError
-from ...cluster.fields import Strict, setting
+from ...core.errors import DoesNotFitError
+from ...core.settings import Settings, setting
 from ...data.samples import Cells
 from ..batches import bag_means
 from ..memory import Rows
@@ -16,7 +16,7 @@ from ..method import Arrival, Method, Prediction
 
 class StreamingLDA(Method):
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         shrinkage: float = setting(0.1, "added to the covariance's diagonal, as a share of its mean", gt=0)
 
     def learn(self, arrival: Arrival) -> None:
@@ -28,12 +28,16 @@ class StreamingLDA(Method):
                 f"{self.setup.budget} allows {self.setup.budget_bytes:,}."
             )
         blank = {"count": np.zeros(arrival.new_classes, np.int32), "mean": np.zeros((arrival.new_classes, width), "f")}
-        classes = self.memory["classes"] = self.memory.get("classes", Rows()).plus(blank)
-        features, scatter = bag_means(arrival.bags).double(), self._scatter()
+        classes = self.memory.get("classes", Rows()).plus(blank)
+        self.memory["classes"] = classes
+        features = bag_means(arrival.bags).double()
+        scatter = self._scatter()
         for label in np.unique(arrival.labels):  # Chan's merge of two groups' means and scatters.
             new = features[arrival.labels == label]
-            before, after = int(classes["count"][label]), int(classes["count"][label]) + len(new)
-            centred, gap = new - new.mean(0), new.mean(0) - torch.from_numpy(classes["mean"][label])
+            before = int(classes["count"][label])
+            after = before + len(new)
+            centred = new - new.mean(0)
+            gap = new.mean(0) - torch.from_numpy(classes["mean"][label])
             scatter += centred.T @ centred + gap.outer(gap) * before * len(new) / after
             classes["mean"][label] += (gap * len(new) / after).numpy()
             classes["count"][label] = after

@@ -7,9 +7,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ...cluster.fields import Strict, setting
+from ...core.arrays import Array
+from ...core.settings import Settings, setting
 from ..bag_replay import BagReplay
-from ..batches import Array, Batch, to_device
+from ..batches import Batch, to_device
 from ..method import Arrival
 from ..network import Output
 
@@ -18,7 +19,7 @@ class PseudoBag(BagReplay):
     distils = True
 
     @dataclass(frozen=True)
-    class Options(Strict):
+    class Options(Settings):
         cells_kept: int = setting(50, "cells of a pseudo-bag", ge=1)
         extremes: float = setting(
             0.1, "share of them that are the most and the least attended; the rest are random", ge=0, le=1
@@ -36,7 +37,7 @@ class PseudoBag(BagReplay):
         return bags
 
     def ranking(self, bags: Sequence[Array], serials: Array) -> Iterable[int]:
-        return self.by_lot(serials)
+        return self.random_order(serials)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         loss = cross_entropy(output.logits, labels)

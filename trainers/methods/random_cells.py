@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...cluster.fields import setting
-from ..batches import Array
+from ...core.arrays import Array
+from ...core.settings import setting
 from ..cell_replay import CellReplay
 from ..method import Arrival
 

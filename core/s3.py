@@ -1,0 +1,151 @@
+"""Folders on S3, used through a copy on each node. For any other folder all of this does nothing.
+
+A location is a `Path` either way, in which `s3://bucket/key` reads `s3:/bucket/key`.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from .errors import HemostreamError
+from .files import owning, replacing
+
+CACHE_VARIABLE = "HEMOSTREAM_CACHE"
+
+
+def is_remote(location: Path) -> bool:
+    return location.parts[:1] == ("s3:",)
+
+
+def absolute(location: Path | str) -> Path:
+    """As another process can use it."""
+    return Path(location) if is_remote(Path(location)) else Path(location).resolve()
+
+
+def shown(location: Path) -> str:
+    return "s3://" + "/".join(location.parts[1:]) if is_remote(location) else str(location)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get(CACHE_VARIABLE) or Path.home() / ".cache" / "hemostream").resolve()
+
+
+def copy_of(location: Path, purpose: str = "read") -> Path:
+    """Where this node keeps `location`, whether or not it has fetched it."""
+    if not is_remote(location):
+        return location
+    cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return cache_folder() / purpose / hashlib.sha256(shown(location).encode()).hexdigest()[:16] / location.name
+
+
+def exists(location: Path) -> bool:
+    if not is_remote(location):
+        return location.exists()
+    from pyarrow import fs
+
+    with _bucket(location) as (files, key):
+        return bool(files.get_file_info(key).type != fs.FileType.NotFound)
+
+
+def fetch(location: Path | str) -> Path:
+    """The folder, to read. Only files that have changed are downloaded, by one process of a node."""
+    mirror = Mirror(Path(location), copy_of(Path(location)))
+    if is_remote(mirror.location):
+        mirror.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(mirror.path.parent / ".lock"):
+            mirror.pull()
+    return mirror.path
+
+
+@contextmanager
+def editing(location: Path | str) -> Iterator["Mirror"]:
+    """The folder, for the one command that may write to it."""
+    mirror = Mirror(Path(location), copy_of(Path(location), "write"))
+    with owning(mirror.path):
+        mirror.pull()
+        try:
+            yield mirror
+        finally:
+            mirror.push()
+
+
+@contextmanager
+def working_in(location: Path) -> Iterator["Mirror"]:
+    """A worker's part of a folder that its command is editing. Nothing stays on the node."""
+    with tempfile.TemporaryDirectory(prefix="hemo") as scratch:
+        mirror = Mirror(location, Path(scratch) if is_remote(location) else location)
+        mirror.path.mkdir(parents=True, exist_ok=True)
+        mirror.pull()
+        yield mirror
+        mirror.push()
+
+
+class Mirror:
+    """`path` is the copy of `location`. Hidden files are a node's own."""
+
+    def __init__(self, location: Path, path: Path) -> None:
+        self.location, self.path = absolute(location), path
+        self._synced: dict[Path, tuple[int, int]] = {}
+
+    def pull(self, part: Path | str = "") -> None:
+        """Make the copy, or a subfolder of it, the same as the original."""
+        if not is_remote(self.location):
+            return
+        from pyarrow import fs
+
+        with _bucket(self.location) as (files, root):
+            selector = fs.FileSelector(Path(root, part).as_posix(), allow_not_found=True, recursive=True)
+            listed = {Path(info.path).relative_to(root): info for info in files.get_file_info(selector) if info.is_file}
+            wanted = {name: info for name, info in listed.items() if _is_shared(name)}
+            present = self._files(part)
+            for name, info in wanted.items():
+                # Times on S3 are whole seconds, and a small record may be written twice in one.
+                if present.get(name) != (info.mtime_ns, info.size) or name.suffix == ".json":
+                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                    with replacing(self.path / name) as partial:
+                        fs.copy_files(info.path, str(partial), files, fs.LocalFileSystem())
+                        os.utime(partial, ns=(info.mtime_ns, info.mtime_ns))
+        for name in present.keys() - wanted.keys():
+            (self.path / name).unlink()
+            self._synced.pop(name, None)
+        self._synced |= self._files(part)
+
+    def push(self) -> None:
+        """Upload changes in the order in which they were written, so that a file that commits others follows them."""
+        if not is_remote(self.location):
+            return
+        from pyarrow import fs
+
+        present = self._files()
+        with _bucket(self.location) as (files, root):
+            for name in sorted(present, key=lambda name: (present[name][0], name.suffix == ".json", name)):
+                if present[name] != self._synced.get(name):
+                    fs.copy_files(str(self.path / name), f"{root}/{name.as_posix()}", fs.LocalFileSystem(), files)
+            for name in self._synced.keys() - present.keys():
+                files.delete_file(f"{root}/{name.as_posix()}")
+        self._synced = present
+
+    def _files(self, part: Path | str = "") -> dict[Path, tuple[int, int]]:
+        names = [path.relative_to(self.path) for path in (self.path / part).rglob("*") if path.is_file()]
+        stats = {name: (self.path / name).stat() for name in names if _is_shared(name)}
+        return {name: (stat.st_mtime_ns, stat.st_size) for name, stat in stats.items()}
+
+
+def _is_shared(name: Path) -> bool:
+    return not any(part.startswith(".") for part in name.parts)
+
+
+@contextmanager
+def _bucket(location: Path) -> Iterator[tuple[Any, str]]:
+    from pyarrow import fs
+
+    try:
+        yield fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL")), "/".join(location.parts[1:])
+    except OSError as error:
+        raise HemostreamError(f"Cannot use {shown(location)}: {error}") from error

@@ -1,0 +1,85 @@
+"""A trained ensemble on disk, as a classifier of cell images and as an encoder for cohorts."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..core import hardware
+from ..core.arrays import Array
+from ..core.files import read_versioned, write_json
+from ..core.tensors import load_tensors, save_tensors
+from ..data.crops import Crop
+from ..data.images import Pixels
+from .backbones import Backbone
+from .inputs import on_device
+from .manifest import ENSEMBLE, MANIFEST
+from .networks import Classifier, branch, join, to_channels_last
+
+FORMAT_VERSION = 2
+WEIGHTS = "weights.safetensors"
+_FORMAT_1_PREFIXES = {
+    "body.bodies.": "backbone.backbones.",
+    "body.tops.": "backbone.heads.",
+    "body.": "backbone.",
+    "top.": "head.",
+}
+
+
+def load_weights(folder: Path) -> dict[str, Tensor]:
+    """Of a classifier or a fit. Those of format 1 get today's names."""
+    return {_renamed(name): tensor for name, tensor in load_tensors(folder / WEIGHTS).items()}
+
+
+def _renamed(name: str) -> str:
+    for old, new in _FORMAT_1_PREFIXES.items():
+        if name.startswith(old):
+            return new + name.removeprefix(old)
+    return name
+
+
+def save_classifier(
+    folder: Path, network: Classifier, pair: Sequence[str], light: bool, classes: list[str], crop: Crop
+) -> None:
+    folder.mkdir(exist_ok=True)
+    (folder / MANIFEST).unlink(missing_ok=True)
+    save_tensors(folder / WEIGHTS, network.state_dict())
+    manifest = {"pair": pair, "light": light, "classes": classes, "crop": asdict(crop)}
+    write_json(folder / MANIFEST, {"format": "classifier", "format_version": FORMAT_VERSION, **manifest})
+
+
+class CellClassifier:
+    def __init__(self, folder: Path) -> None:
+        manifest = read_versioned(folder / MANIFEST, "classifier", FORMAT_VERSION)
+        self.classes: list[str] = manifest["classes"]
+        crop = Crop(**manifest["crop"])
+        light = manifest["light"]
+        self.read = crop.read
+        network = join([branch(Backbone(name, light), True, len(self.classes)) for name in manifest["pair"]], light)
+        network.load_state_dict(load_weights(folder))
+        self._network = to_channels_last(network).eval()
+        content = hashlib.sha256(repr(crop).encode() + (folder / WEIGHTS).read_bytes()).hexdigest()[:32]
+        self.record: dict[str, Any] = {
+            "name": ENSEMBLE,
+            "weights": str(folder.resolve()),
+            "image_size": crop.size,
+            "hash": content,
+        }
+
+    def __call__(self, images: Pixels) -> Array:
+        """(images, features): what the ensemble's dense layers are given."""
+        head = self._network.head
+        return ((self._outputs(images) - head.centre) / head.spread).cpu().numpy()
+
+    @torch.no_grad()
+    def probabilities(self, images: Pixels) -> Array:
+        return self._network.head(self._outputs(images)).softmax(1).cpu().numpy()  # type: ignore[no-any-return]
+
+    @torch.no_grad()
+    def _outputs(self, images: Pixels) -> torch.Tensor:
+        with hardware.autocast(hardware.compute_dtype("auto")):
+            return torch.cat([self._network.backbone(batch) for batch in on_device(images).split(32)])

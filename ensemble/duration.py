@@ -1,0 +1,96 @@
+"""How long the remaining steps will take, from a few timed training steps of each network."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..core import hardware
+from ..search_spaces.outcome import Outcome
+from ..trainers.recipes import TrainingSettings
+from .backbones import Backbone
+from .folds import TEST_SHARE
+from .image_trainer import ImageTrainer
+from .inputs import Images, Outputs, infer
+from .learners import Workspace
+from .networks import branch, ensemble_head, to_channels_last
+from .recipes import HEAD_TRAINING
+from .settings import EnsembleSettings
+
+TYPICAL_TRIAL = TrainingSettings(epochs=55, batch_size=18)
+UNPRUNED_SHARE = 0.75
+STARTING_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In seconds, for one network."""
+
+    train_image: float
+    infer_image: float
+    head_step: float
+
+
+def timed(settings: EnsembleSettings, out: Path, name: str) -> Outcome:
+    """Its results are the fields of `Costs`."""
+    workspace = Workspace(settings, out)
+    table, dtype = workspace.table, workspace.dtype
+    recipe = settings.recipe()
+    rng = np.random.default_rng(0)
+    rows = np.arange(min(recipe.batch_size, len(table)))
+    images = Images(table, 0)
+    backbone = Backbone(name, workspace.light)
+    network = to_channels_last(branch(backbone, True, workspace.classes))
+    whole = ImageTrainer(network, images, table.labels, rows, recipe, dtype)
+    head = ensemble_head(2 * backbone.width, workspace.light, workspace.classes).to(hardware.device())
+    outputs = Outputs(torch.zeros(1, len(rows), 2 * backbone.width, device=hardware.device()))
+    head_alone = ImageTrainer(head, outputs, table.labels, rows, recipe, torch.float32)
+    costs = Costs(
+        train_image=_seconds(lambda: whole.step(rows, rng, 0), 1) / len(rows),
+        infer_image=_seconds(lambda: infer(network, images, rows, dtype), 1) / len(rows),
+        head_step=_seconds(lambda: head_alone.step(rows, rng, 0), 20),
+    )
+    return Outcome(results=asdict(costs))
+
+
+def _seconds(work: Callable[[], torch.Tensor], repeats: int) -> float:
+    work().cpu()
+    started = time.perf_counter()
+    for _ in range(repeats):
+        work().cpu()
+    return (time.perf_counter() - started) / repeats
+
+
+def minutes(settings: EnsembleSettings, images: int, costs: Mapping[str, Costs], slots: int) -> tuple[float, float]:
+    """If the cheapest networks win, and if the dearest do."""
+    trained = images * (1 - TEST_SHARE) * (1 - 1 / settings.folds)
+
+    def head(name: str, training: TrainingSettings) -> float:
+        recipe = settings.recipe(training)
+        return recipe.epochs * trained / recipe.batch_size * costs[name].head_step
+
+    def alone(name: str, excited: bool) -> float:
+        outputs = images * (settings.views or 1) * costs[name].infer_image
+        if settings.is_frozen(name):
+            return head(name, HEAD_TRAINING) + (0 if excited else outputs)
+        epoch = trained * (costs[name].train_image + costs[name].infer_image / (settings.folds - 1))
+        return settings.recipe().epochs * epoch + (outputs if excited else 0)
+
+    def joined(pair: list[str]) -> float:
+        if settings.search != "whole":
+            return head(pair[0], TYPICAL_TRIAL)
+        return settings.recipe(TYPICAL_TRIAL).epochs * trained * sum(costs[name].train_image for name in pair)
+
+    def total(ranked: list[str]) -> float:
+        seconds = sum(alone(name, False) for name in ranked)
+        seconds += sum(alone(name, True) for name in ranked[:4])
+        seconds += 6 * head(ranked[0], HEAD_TRAINING)
+        seconds += settings.folds * sum(alone(name, True) for name in ranked[:2])
+        seconds += (UNPRUNED_SHARE * settings.trials + settings.folds + 1) * joined(ranked[:2])
+        return (seconds / slots + STARTING_SECONDS) / 60
+
+    cheapest_first = sorted(costs, key=lambda name: alone(name, True))
+    return total(cheapest_first), total(cheapest_first[::-1])

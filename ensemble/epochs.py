@@ -1,0 +1,111 @@
+"""Taking a fit through its epochs, on whichever worker gets it. A plain loop, with or without Ray."""
+
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from ..core import distributed
+from ..core.arrays import Array
+from ..core.arrow import write_rows
+from ..core.errors import HemostreamError
+from ..core.progress import Progress, quiet
+from ..core.s3 import working_in
+from ..core.tensors import load_tensors, save_tensors
+from ..core.timer import CheckpointTimer
+from ..evaluation.predictions import Predictions
+from ..search_spaces.outcome import Curve, Outcome
+from ..search_spaces.pruning import should_prune
+from ..sim.folder import PREDICTIONS_FILE
+from .fit import Fit
+from .folder import CURVES_FILE, scores_of
+from .folds import TEST
+from .image_table import ImageTable
+from .image_trainer import ImageTrainer
+from .inputs import infer
+from .learners import Workspace
+from .records import FIT_CURVE, Epoch
+from .settings import EnsembleSettings
+
+CHECKPOINT = "checkpoint.safetensors"
+CURVE_POINTS, FIRST_JUDGED = 10, 3
+"""Trials differ in their epochs, so they are compared at each tenth of their training, from the third on."""
+
+
+def run_fit(settings: EnsembleSettings, out: Path, fit: Fit, progress: Progress = quiet) -> Outcome:
+    """Go on from the fit's checkpoint, if any. Its curve is written last, and shows that it is finished."""
+    workspace = Workspace(settings, out)
+    learner = workspace.learner(fit)
+    with working_in(out / fit.folder) as mirror:
+        folder = mirror.path
+        trainer = learner.start(np.random.default_rng(settings.seed))
+        curve = _resume(trainer, folder)
+        timer = CheckpointTimer()
+        for loss, accuracy in trainer.epochs(settings.seed):
+            curve.append([loss, accuracy, *_validation(trainer, workspace.table, fit.fold)])
+            if distributed.is_rank_zero() and timer.is_due():
+                save_tensors(folder / CHECKPOINT, trainer.state() | {"curve": torch.tensor(curve, dtype=torch.double)})
+                mirror.push()
+                timer.restart()
+            progress(trainer.done, fit.recipe.epochs)
+        files = learner.files()
+        if distributed.is_rank_zero():
+            for name, tensors in files.items():
+                save_tensors(folder / name, tensors)
+            _predictions(trainer, workspace.table, fit.fold).write(folder / PREDICTIONS_FILE)
+            epochs = [Epoch(number, *values) for number, values in enumerate(curve, start=1)]
+            write_rows(folder / CURVES_FILE, epochs, FIT_CURVE)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+    return Outcome()
+
+
+def run_trial(settings: EnsembleSettings, out: Path, fit: Fit, thresholds: Curve) -> Outcome:
+    """For the search: only the scores, and only while there is hope."""
+    started = time.monotonic()
+    workspace = Workspace(settings, out)
+    trainer = workspace.learner(fit).start(np.random.default_rng(settings.seed))
+    curve: Curve = []
+    for _ in trainer.epochs(settings.seed):
+        new_points = CURVE_POINTS * trainer.done // fit.recipe.epochs - len(curve)
+        if new_points:
+            scores = distributed.broadcast(scores_of(_predictions(trainer, workspace.table, fit.fold)))
+        for _ in range(new_points):
+            curve.append(scores[settings.metric])
+            if FIRST_JUDGED <= len(curve) < CURVE_POINTS and should_prune(curve, thresholds):
+                return Outcome("pruned", {"seconds": time.monotonic() - started}, curve)
+    return Outcome("complete", scores | {"seconds": time.monotonic() - started}, curve)
+
+
+def _resume(trainer: ImageTrainer, folder: Path) -> list[list[float]]:
+    """The curve so far. Without a sound checkpoint, the fit starts again."""
+    try:
+        state = load_tensors(folder / CHECKPOINT)
+        trainer.load(state)
+    except (FileNotFoundError, HemostreamError):
+        return []
+    return list(state["curve"].tolist())
+
+
+def _validation(trainer: ImageTrainer, table: ImageTable, fold: int) -> tuple[float, float]:
+    """Loss and accuracy. The test set is not looked at on the way."""
+    if fold == TEST or not distributed.is_rank_zero():
+        return math.nan, math.nan
+    rows, logits = _held_out(trainer, table, fold)
+    labels = torch.from_numpy(table.labels[rows])
+    accuracy = (logits.argmax(1) == labels).float().mean()
+    return float(cross_entropy(logits, labels)), float(accuracy)
+
+
+def _predictions(trainer: ImageTrainer, table: ImageTable, fold: int) -> Predictions:
+    rows, logits = _held_out(trainer, table, fold)
+    return table.predictions(rows, logits.softmax(1).numpy())
+
+
+def _held_out(trainer: ImageTrainer, table: ImageTable, fold: int) -> tuple[Array, Tensor]:
+    """The fold's rows, and their logits."""
+    rows = np.flatnonzero(table.folds == fold)
+    return rows, infer(trainer.network, trainer.inputs, rows, trainer.dtype).cpu()

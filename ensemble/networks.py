@@ -1,0 +1,115 @@
+"""Classifiers of cell images: a backbone that gives convolutional outputs, and a head that classifies them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeVar, cast
+
+import torch
+from torch import Tensor, nn
+
+from ..core import hardware
+from .backbones import Backbone
+
+SE_RATIO = 16
+DENSE = (512, 256, 128)
+LIGHT_DENSE = (128, 64, 32)
+
+
+class SqueezeExcitation(nn.Module):
+    """Hu et al. (2018), after global pooling as in the paper, where the squeeze has already happened."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        narrow = max(4, width // SE_RATIO)
+        self.gate = nn.Sequential(nn.Linear(width, narrow), nn.ReLU(True), nn.Linear(narrow, width), nn.Sigmoid())
+
+    def forward(self, values: Tensor) -> Tensor:
+        gated: Tensor = values * self.gate(values)
+        return gated
+
+
+class Head(nn.Module):
+    """Standardised outputs -> dense layers -> squeeze-and-excitation -> classes."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int, dense: Sequence[int], excited: bool, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        self.dropout = nn.Dropout(0)
+        self.hidden = nn.Sequential()
+        for inputs, outputs in pairwise([width, *dense]):
+            self.hidden.extend([nn.Linear(inputs, outputs), nn.ReLU(True)])
+        self.width = [width, *dense][-1]
+        excitation = SqueezeExcitation(self.width)  # Made in any case, so that a seed gives the same output layer.
+        if excited:
+            self.hidden.append(excitation)
+        self.output = nn.Linear(self.width, classes)
+
+    def standardise(self, outputs: Tensor) -> None:
+        """From the training images' outputs of a backbone that no longer changes."""
+        spread = outputs.std(0)
+        self.centre.copy_(outputs.mean(0))
+        self.spread.copy_(spread + 0.05 * spread.mean() + 1e-6)
+
+    def embed(self, outputs: Tensor) -> Tensor:
+        hidden: Tensor = self.hidden(self.dropout((outputs - self.centre) / self.spread))
+        return hidden.float()
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        logits: Tensor = self.output(self.embed(outputs))
+        return logits.float()
+
+
+class Classifier(nn.Module):
+    def __init__(self, backbone: nn.Module, head: Head) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = head
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.backbone(pixels))
+        return logits
+
+
+class Joined(nn.Module):
+    """The branches' excited convolutional outputs, side by side."""
+
+    def __init__(self, branches: Sequence[Classifier]) -> None:
+        super().__init__()
+        self.backbones = nn.ModuleList(branch.backbone for branch in branches)
+        self.heads = nn.ModuleList(branch.head for branch in branches)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return torch.cat(
+            [
+                cast(Head, head).embed(backbone(pixels))
+                for backbone, head in zip(self.backbones, self.heads, strict=True)
+            ],
+            1,
+        )
+
+
+def branch(backbone: Backbone, excited: bool, classes: int) -> Classifier:
+    return Classifier(backbone, Head(backbone.width, (), excited, classes))
+
+
+def ensemble_head(width: int, light: bool, classes: int) -> Head:
+    return Head(width, LIGHT_DENSE if light else DENSE, True, classes)
+
+
+def join(branches: Sequence[Classifier], light: bool) -> Classifier:
+    width = sum(own.head.width for own in branches)
+    classes = branches[0].head.output.out_features
+    return Classifier(Joined(branches), ensemble_head(width, light, classes))
+
+
+Net = TypeVar("Net", bound=nn.Module)
+
+
+def to_channels_last(network: Net) -> Net:
+    """On the device."""
+    network.to(hardware.device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network

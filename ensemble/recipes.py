@@ -1,0 +1,36 @@
+"""How a classifier of images is trained."""
+
+from dataclasses import dataclass
+
+from ..core.settings import setting
+from ..trainers.recipes import Training, TrainingSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageRecipe(Training):
+    """The search may choose any of these."""
+
+    batch_size: int = setting(32, "images a step; batch normalisation needs two", ge=2)
+    decay: bool = setting(True, "whether the learning rate falls to 0 along the way")
+    balance: float = setting(0.5, "a class's loss is weighted by its size to the power of minus this", ge=0)
+    colour_jitter: float = setting(0.1, "standard deviation of an image's random brightness", ge=0)
+    dropout: float = setting(0.2, "of the convolutional outputs", ge=0, lt=1)
+
+
+IMAGE_RECIPES = {
+    "quick": ImageRecipe(epochs=6, learning_rate=3e-3),
+    # The paper names no schedule, class weights or regularisation.
+    "paper": ImageRecipe(
+        epochs=50,
+        batch_size=16,
+        learning_rate=1e-4,
+        weight_decay=0.0,
+        decay=False,
+        balance=0.0,
+        colour_jitter=0.0,
+        dropout=0.0,
+    ),
+}
+PAPER_OPTIMUM = TrainingSettings(epochs=50, batch_size=15, learning_rate=1.11e-5)
+HEAD_TRAINING = TrainingSettings(epochs=20, batch_size=32, learning_rate=1e-3)
+"""For dense layers on outputs computed once, wherever the search has not chosen."""

@@ -1,0 +1,191 @@
+"""Steps 2 to 6. Each asks for the fits that it needs, and only those not yet on disk are run."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from ..cluster.job import Job
+from ..core.arrow import read_rows, write_rows
+from ..core.errors import HemostreamError, refuse
+from ..core.files import amend
+from ..core.progress import Progress, log
+from ..core.settings import Params, given
+from ..evaluation.predictions import Predictions
+from ..search_spaces.outcome import Outcome, Task, error_file
+from ..search_spaces.pruning import pruning_thresholds
+from ..search_spaces.runner import run_list
+from ..search_spaces.sampling import suggestion
+from ..search_spaces.search import Proposal, search
+from ..search_spaces.space import Space
+from ..search_spaces.tensorboard import write_scalars
+from ..search_spaces.trials import Trial
+from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
+from ..trainers.recipes import TrainingSettings
+from . import duration
+from .classifier import save_classifier
+from .epochs import run_fit, run_trial
+from .fit import Fit
+from .folder import CURVES_FILE, Ensemble, scores_of
+from .folds import TEST
+from .image_table import ImageTable
+from .learners import Workspace
+from .manifest import ENSEMBLE
+from .recipes import HEAD_TRAINING, PAPER_OPTIMUM, ImageRecipe
+from .records import ALL_CURVES, FIT_CURVE, FIT_PREDICTIONS, Epoch, ModelEpoch
+from .settings import STEPS, EnsembleSettings
+
+EXCITED, JOINED = 4, 2
+"""How many networks go on to steps 3 and 4."""
+
+
+@dataclass
+class Steps:
+    job: Job
+    settings: EnsembleSettings
+    space: Space
+    table: ImageTable
+    progress: Progress
+
+    def run(self) -> None:
+        """Up to the last step asked for. Earlier ones that were not asked for must have been run before."""
+        settings = self.settings
+        last = max(settings.steps or [len(STEPS)])
+        single = partial(Fit.of_network, settings)
+        if last < 2:
+            return
+        best = self._ranked(2, [single(name, False, 0) for name in settings.networks])[:EXCITED]
+        if last < 3:
+            return
+        best = self._ranked(3, [single(name, True, 0) for name in best])
+        if last < 4:
+            return
+        pair = best[:JOINED]
+        recipe = settings.recipe(HEAD_TRAINING)
+        amend(self.job.out.path / CONFIG_FILE, {"pair": pair})
+        self._ranked(4, [Fit(list(two), True, 0, recipe, False) for two in itertools.combinations(best, JOINED)])
+        if last < 5:
+            return
+        chosen = self._search(Fit(pair, True, 0, recipe, settings.search == "whole"))
+        if last < 6:
+            return
+        # Every fold has branches of its own, which have not seen its subjects.
+        folds = [*range(settings.folds), TEST]
+        self._fit(6, [single(name, True, fold) for name in pair for fold in folds])
+        self._fit(6, [replace(chosen, fold=fold) for fold in folds[:-1]])
+        self._deliver(replace(chosen, fold=TEST))
+        amend(self.job.out.path / CONFIG_FILE, {"training": asdict(chosen.recipe)})
+
+    def _ranked(self, step: int, fits: list[Fit]) -> list[str]:
+        """The networks, best on the validation fold first."""
+        self._fit(step, fits)
+        scores = [scores_of(self._predictions(fit))[self.settings.metric] or 0 for fit in fits]
+        return [fits[at].networks[0] for at in sorted(range(len(fits)), key=lambda at: -scores[at])]
+
+    def _fit(self, step: int, fits: Sequence[Fit]) -> None:
+        pending = [Task(fit.folder.name, fit) for fit in fits if self._is_pending(step, fit)]
+        if pending and step == 2:
+            self._estimate()
+        if pending:
+            log.info("Step %d of 7: %s (%d to train).", step, STEPS[step - 1], len(pending))
+        count = itertools.count(1)
+        failures = []
+
+        def finished(task: Task[Fit], outcome: Outcome) -> None:
+            self.job.out.pull(task.config.folder)
+            if outcome.status != "complete":
+                failures.append(f"{task.config.model}: {outcome.cause} (see {error_file(task.name)})")
+            self.progress(next(count), len(pending))
+
+        run_list(self.job, partial(run_fit, self.settings, self.job.out.location), pending, finished)
+        refuse(f"Step {step} could not train everything. What it did train is kept:", failures)
+        self._record(step, fits)
+
+    def _search(self, usual: Fit) -> Fit:
+        settings, space = self.settings, self.space
+        location = self.job.out.location
+        optimum = settings.recipe(PAPER_OPTIMUM)
+
+        def propose(number: int, trials: list[Trial], running: list[Params]) -> Proposal:
+            finished = [(trial.settings, trial.result(settings.metric)) for trial in trials]
+            choice = suggestion(space, finished, running, settings.sampler, hash((settings.seed, number)) % 2**32)
+            if number == 0:
+                choice |= space.point(given(PAPER_OPTIMUM, TrainingSettings))
+            return Proposal(asdict(optimum) | choice, pruning_thresholds(trials))
+
+        def fit_with(chosen: Params) -> Fit:
+            values = {name: value for name, value in chosen.items() if value is not None}
+            return replace(usual, recipe=ImageRecipe(**values))
+
+        def work(proposal: Proposal) -> Outcome:
+            return run_trial(settings, location, fit_with(proposal.settings), proposal.thresholds)
+
+        if not Ensemble(self.job.out.path).trials:
+            self._require(5)
+        if not settings.steps or 5 in settings.steps:
+            log.info("Step 5 of 7: search (%d trials).", settings.trials)
+            search(self.job, work, propose, settings, settings.metric, self.progress)
+        found = Ensemble(self.job.out.path)
+        best = found.best_trial()
+        if not best:
+            causes = {trial.outcome.cause or "" for trial in found.trials}
+            raise HemostreamError(f"No trial got a score. {' '.join(sorted(causes))}")
+        return fit_with(best.settings)
+
+    def _deliver(self, fit: Fit) -> None:
+        """The one fit that nothing runs beside gets Ray Train, and all the cores."""
+        out = self.job.out
+        if self._is_pending(6, fit):
+            self.job.train(partial(run_fit, self.settings, out.location, fit), self.progress)
+            out.pull(fit.folder)
+        workspace = Workspace(self.settings, out.location)
+        network = workspace.learner(fit).trained()
+        save_classifier(out.path / "model", network, fit.networks, workspace.light, self.table.classes, self.table.crop)
+        self._record(6, [fit])
+
+    def _estimate(self) -> None:
+        outcomes: dict[str, Outcome] = {}
+        tasks = [Task[str](name, name) for name in self.settings.networks]
+        timed = partial(duration.timed, self.settings, self.job.out.location)
+        run_list(self.job, timed, tasks, lambda task, outcome: outcomes.update({task.name: outcome}))
+        refuse("Some networks cannot run:", [f"{name}: {own.cause}" for name, own in outcomes.items() if own.cause])
+        costs = {name: duration.Costs(**cast(Mapping[str, float], own.results)) for name, own in outcomes.items()}
+        low, high = map(math.ceil, duration.minutes(self.settings, len(self.table), costs, self.job.slots))
+        log.info("All seven steps should take %d to %d minutes, depending on which networks win.", low, high)
+
+    def _is_pending(self, step: int, fit: Fit) -> bool:
+        if (self.job.out.path / fit.folder / CURVES_FILE).exists():
+            return False
+        self._require(step)
+        return True
+
+    def _require(self, step: int) -> None:
+        if self.settings.steps and step not in self.settings.steps:
+            raise HemostreamError(f"Step {step} ({STEPS[step - 1]}) has not finished. Add it to --steps.")
+
+    def _record(self, step: int, fits: Sequence[Fit]) -> None:
+        """Put the fits' rows into the folder's two tables, in place of any that the same models had."""
+        out = self.job.out.path
+        before = Ensemble(out)
+        named = {(step, ENSEMBLE if step == 6 and fit.is_ensemble else fit.model, fit.fold): fit for fit in fits}
+        keys = zip(*map(before.predictions.column, ("step", "model", "fold")), strict=True)
+        predictions = [before.predictions.filter(np.array([key not in named for key in keys], bool))]
+        curves = [epoch for epoch in before.curves if (epoch.step, epoch.model, epoch.fold) not in named]
+        for (_, model, fold), fit in named.items():
+            table = self._predictions(fit).table
+            table = table.add_column(0, "model", pa.repeat(model, len(table)))
+            predictions.append(Predictions(table.add_column(0, "step", pa.repeat(step, len(table)))))
+            curve = read_rows(out / fit.folder / CURVES_FILE, Epoch)
+            curves += [ModelEpoch(**vars(epoch), step=step, model=model, fold=fold) for epoch in curve]
+            series = {name: {own.epoch: getattr(own, name) for own in curve} for name in FIT_CURVE.names[1:]}
+            write_scalars(out, fit.folder.name, series)
+        Predictions.concat(predictions).sorted_by("step").write(out / PREDICTIONS_FILE)
+        write_rows(out / CURVES_FILE, sorted(curves, key=lambda epoch: epoch.step), ALL_CURVES)
+
+    def _predictions(self, fit: Fit) -> Predictions:
+        return Predictions.read(self.job.out.path / fit.folder / PREDICTIONS_FILE, FIT_PREDICTIONS)

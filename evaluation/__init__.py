@@ -1,0 +1,1 @@
+"""What follows from predictions alone: metrics, intervals and drift. Needs no torch."""

@@ -1,0 +1,83 @@
+"""Runs that differ only in seed, fold or task order are repeats, and a report pools them as one group."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..core.grouping import grouped
+from ..core.settings import Params
+from ..evaluation.predictions import Predictions
+from ..sim.folder import Run
+from ..trainers.recipes import RECIPES
+from ..trainers.settings import ModelSettings
+
+UPPER_BOUND = "joint"
+_REPEATS = ("seed", "fold", "task_order")
+
+
+@dataclass
+class RunGroup:
+    name: str
+    family: str
+    """The name without the budget."""
+    settings: Params
+    runs: list[Run]
+
+    @property
+    def is_upper_bound(self) -> bool:
+        return bool(self.settings["method"] == UPPER_BOUND)
+
+    @property
+    def scenario(self) -> str:
+        """Groups with the same scenario saw the same streams and were scored on the same patients."""
+        own = {field.name for field in fields(ModelSettings)} - {"seed", "label_delay"}
+        streams = [
+            [run.config["cohort_fingerprint"], {k: v for k, v in asdict(run.settings).items() if k not in own}]
+            for run in self.runs
+        ]
+        return json.dumps(sorted(map(json.dumps, streams)))
+
+    @cached_property
+    def final(self) -> Predictions:
+        """The last holdout's rows, of all repeats."""
+        return Predictions.concat(run.holdout.predictions for run in self.runs)
+
+    def values(self, key: str) -> list[float]:
+        return [run.summary[key] for run in self.runs if run.summary.get(key) is not None]
+
+    def mean(self, key: str) -> float | None:
+        return float(np.mean(values)) if (values := self.values(key)) else None
+
+
+def group_runs(runs: Sequence[Run]) -> list[RunGroup]:
+    repeats = grouped(runs, lambda run: json.dumps(_settings(run), sort_keys=True)).values()
+    everyone = [_settings(own[0]) for own in repeats]
+    return [
+        RunGroup(_name(settings, everyone, ()), _name(settings, everyone, ("K",)), settings, own)
+        for settings, own in zip(everyone, repeats, strict=True)
+    ]
+
+
+def _settings(run: Run) -> Params:
+    settings: Params = {"method": run.settings.method}
+    settings |= {key: value for key, value in asdict(run.settings).items() if key not in _REPEATS}
+    budget = settings.pop("budget")
+    settings |= {f"options.{name}": value for name, value in settings.pop("options").items()}
+    settings["cohort"] = f"{Path(run.config['cohort']).name} ({run.config['cohort_fingerprint'][:4]})"
+    return settings if run.settings.method == UPPER_BOUND else settings | {"K": budget}
+
+
+def _name(own: Params, everyone: list[Params], without: tuple[str, ...]) -> str:
+    """The method, and only those settings that tell this group from another."""
+    parts = []
+    for key, value in own.items():
+        peers = [other for other in everyone if other["method"] == own["method"] or not key.startswith("options.")]
+        implied = vars(RECIPES[own["recipe"]]).get(key, ...) == value
+        differs = any(other.get(key, value) != value for other in peers)
+        if differs and value is not None and not implied and key not in ("method", *without):
+            parts.append(f"{key.removeprefix('options.')}={value}")
+    return " ".join([own["method"], *parts])

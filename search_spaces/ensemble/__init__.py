@@ -1,1 +1,0 @@
-"""The seven steps of ensemble-ALL, with its search."""

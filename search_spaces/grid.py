@@ -1,0 +1,54 @@
+"""The trials that a sweep's settings ask for."""
+
+import hashlib
+import itertools
+import json
+import re
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from ..core.errors import HemostreamError
+from ..core.settings import Params
+from ..core.validation import parse
+from ..sim.settings import SimulationSettings
+from ..trainers.defaults import resolved
+from ..trainers.registry import find_method
+from .overrides import overridden
+from .settings import SweepSettings, simulation_part
+
+
+def grid_trials(settings: SweepSettings) -> dict[str, SimulationSettings]:
+    """By name. An option goes to the methods that have it, and a method without a budget runs once for all budgets."""
+    wanted = [parse(SimulationSettings, values) for values in combinations(settings)]
+    options = {trial.method: {field.name for field in fields(find_method(trial.method).Options)} for trial in wanted}
+    known = set().union(*options.values())
+    trials = {}
+    for trial in wanted:
+        only_others = known - options[trial.method]
+        own = {name: value for name, value in trial.options.items() if name not in only_others}
+        budget = 0 if find_method(trial.method).keeps_everything else trial.budget
+        complete = resolved(replace(trial, options=own, budget=budget))
+        trials[trial_name(complete)] = complete
+    return trials
+
+
+def combinations(settings: SweepSettings) -> list[Params]:
+    """The settings of every trial, not yet checked."""
+    axes: dict[str, list[Any]] = {
+        "seed": list(range(settings.seed, settings.seed + settings.seeds)),
+        "method": settings.methods or [settings.method],
+        "budget": settings.budgets or [settings.budget],
+        "task_order": settings.task_orders or [settings.task_order],
+        "fold": list(range(settings.folds or 1)),
+        **settings.grid,
+    }
+    if empty := [name for name, values in axes.items() if not values]:
+        raise HemostreamError(f"The grid has no values for {empty[0]}.")
+    base = simulation_part(settings)
+    return [overridden(base, dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
+
+
+def trial_name(settings: SimulationSettings) -> str:
+    """The same settings get the same name in any grid, which is how a widened sweep finds its finished trials."""
+    digest = hashlib.sha256(json.dumps(asdict(settings), sort_keys=True).encode()).hexdigest()[:8]
+    return re.sub(r"[^\w.-]", "_", f"{settings.method}-K{settings.budget}-seed{settings.seed}-{digest}")

@@ -1,0 +1,1 @@
+"""A model in use: updating it, diagnosing with it, and making it forget."""

@@ -1,0 +1,76 @@
+"""Choosing the encoder for a source, and keeping features of different encoders apart."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import HemostreamError
+from ..core.s3 import fetch
+from ..data.ingest.bags import Encoder
+from ..data.ingest.settings import DEFAULT_ENCODING, IngestSettings
+from ..data.ingest.sources import Source
+from ..ensemble.manifest import ENSEMBLE, classifier_in
+
+
+def encoder_for(
+    source: Source, settings: IngestSettings, stored: Mapping[str, Any] | None
+) -> tuple[Encoder | None, dict[str, Any]]:
+    """The encoder for `source`, if it has images, and its record. It must be the `stored` one, if there is one."""
+    given: dict[str, Any] = {
+        "name": settings.encoder,
+        "weights": settings.weights,
+        "image_size": settings.image_size,
+        "views": settings.views,
+        "feature_maps": settings.feature_maps or None,
+    }
+    given = {key: value for key, value in given.items() if value}
+    encoder: Encoder | None = None
+    if not source.has_images:
+        if given.keys() - {"name"}:
+            raise HemostreamError(
+                "weights, image_size, views and feature_maps are for images. These are feature files."
+            )
+        record = {"name": settings.encoder or (stored["name"] if stored and not stored["hash"] else None), "hash": None}
+    elif stored and "image_size" not in stored:
+        raise HemostreamError(f"These are images, but the features so far came from {describe(stored)}.")
+    elif folder := _ensemble_folder(given, stored):
+        from ..ensemble.classifier import CellClassifier
+
+        encoder = CellClassifier(folder)
+        record = encoder.record
+    else:
+        from ..data.encoders import TimmEncoder
+
+        encoder = TimmEncoder(
+            **{key: (stored or {}).get(key, usual) for key, usual in DEFAULT_ENCODING.items()} | given
+        )
+        record = encoder.record
+    if stored:
+        require_same_encoder(stored, record)
+    return encoder, record
+
+
+def _ensemble_folder(given: Mapping[str, Any], stored: Mapping[str, Any] | None) -> Path | None:
+    """The ensemble that `encoder` names, or else that made the `stored` features."""
+    wanted = {**(stored or {}), **given}
+    by_record = wanted.get("name") == ENSEMBLE
+    place = wanted.get("weights" if by_record else "name")
+    folder = classifier_in(fetch(place)) if place else None
+    if by_record and not folder:
+        raise HemostreamError(f"There is no ensemble at {place}. If it has moved, give its folder with --weights.")
+    if folder and given.keys() & {"image_size", "views", "feature_maps"}:
+        raise HemostreamError("An ensemble brings its own crop. Leave out image_size, views and feature_maps.")
+    return folder
+
+
+def require_same_encoder(expected: Mapping[str, Any], found: Mapping[str, Any]) -> None:
+    """Our own encoders are told apart by their hash. Feature files have only the name that the user gave."""
+    if expected["hash"] != found["hash"] or (not expected["hash"] and expected["name"] != found["name"]):
+        raise HemostreamError(f"These features come from {describe(found)}, and must come from {describe(expected)}.")
+
+
+def describe(record: Mapping[str, Any]) -> str:
+    if not record["hash"]:
+        return f"feature files of {record['name'] or 'an unnamed encoder'}"
+    size = f" at {record['image_size']} px" if "image_size" in record else ""
+    return f"{record['name']}{size} (weights and preprocessing {record['hash'][:8]})"

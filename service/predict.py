@@ -1,0 +1,139 @@
+"""What `predict` says: a diagnosis for each sample or, with an ensemble, a class for each cell image."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..core.arrays import Array
+from ..core.arrow import write_parquet
+from ..core.csv_files import csv_text
+from ..core.errors import refuse
+from ..core.files import write_text
+from ..core.progress import Progress
+from ..data.images import read_images
+from ..data.ingest.bags import read_bags, usable
+from ..data.ingest.settings import IngestSettings
+from ..data.ingest.sources import find_images, find_samples
+from ..data.store import Cohort, is_cohort
+from ..data.writer import Bag
+from ..trainers.model import Model
+from .compatibility import require_compatible, require_shape
+from .encoding import encoder_for
+from .settings import PredictSettings
+
+_BAGS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Diagnoses:
+    table: Any
+    """Arrow, with a row for each sample or image."""
+    skipped: list[str]
+    """Every file or sample that could not be read, with the reason."""
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return list(self.table.to_pylist())
+
+    def write(self, path: Path) -> None:
+        """As Parquet or CSV, by the suffix."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix.lower() == ".parquet":
+            write_parquet(path, self.table)
+        else:
+            lines = [[_as_text(value) for value in row.values()] for row in self.rows]
+            write_text(path, csv_text([self.table.column_names, *lines]))
+
+
+def diagnose_samples(model: Model, source: Path, settings: PredictSettings, progress: Progress) -> Diagnoses:
+    skipped: list[str] = []
+    bags, total = _read(model, source, settings, skipped)
+    parts = []
+    while some_bags := list(islice(bags, _BAGS_AT_ONCE)):
+        parts.append(_diagnosed(model, some_bags, settings))
+        progress(_BAGS_AT_ONCE * (len(parts) - 1) + len(some_bags), total)
+    return _joined(parts, skipped)
+
+
+def classify_cells(folder: Path, source: Path, settings: PredictSettings, progress: Progress) -> Diagnoses:
+    from ..ensemble.classifier import CellClassifier  # Imports timm, which samples' features do not need.
+
+    classifier = CellClassifier(folder)
+    images = find_images(source)
+    skipped: list[str] = []
+    parts = []
+    for paths, pixels in read_images(images, classifier.read, skipped):
+        probabilities = classifier.probabilities(pixels).astype(float)
+        columns = {
+            "image": [str(path) for path in paths],
+            "class": [classifier.classes[at] for at in probabilities.argmax(1)],
+            "confidence": probabilities.max(1),
+            "review": probabilities.max(1) < settings.review_below,
+        }
+        parts.append(pa.table(columns | _by_class(classifier.classes, probabilities)))
+        progress(sum(map(len, parts)), len(images))
+    return _joined(parts, skipped)
+
+
+def _read(model: Model, source: Path, settings: PredictSettings, skipped: list[str]) -> tuple[Iterator[Bag], int]:
+    """The bags, as they are read, and how many there are at most."""
+    if is_cohort(source):
+        cohort = require_compatible(model, Cohort(source))
+        bags = (Bag(name, cohort.cells(name), cohort.images(name)) for name in cohort.places)
+        return bags, len(cohort.places)
+    found = find_samples(source, prefer_images="image_size" in model.encoder)
+    wanted = IngestSettings(encoder=settings.encoder, weights=settings.weights)
+    encoder, _ = encoder_for(found, wanted, model.encoder)
+    return usable(read_bags(found, found.files, encoder), skipped), len(found.files)
+
+
+def _diagnosed(model: Model, bags: Sequence[Bag], settings: PredictSettings) -> Any:
+    for bag in bags:
+        require_shape(model, bag.cells.shape[1:], f"Sample {bag.sample_id}")
+    prediction = model.predict([bag.cells for bag in bags])
+    probabilities = prediction.probabilities.astype(float)
+    review = probabilities.max(1) < settings.review_below
+    unfamiliar = pa.nulls(len(bags), pa.bool_())
+    if prediction.novelty is not None:
+        unfamiliar = prediction.novelty > 1
+        review |= unfamiliar
+    attended = [_named(bag, prediction.most_attended(at, settings.attended)) for at, bag in enumerate(bags)]
+    return pa.table(
+        {
+            "sample_id": [bag.sample_id for bag in bags],
+            "diagnosis": [model.classes[at] for at in probabilities.argmax(1)],
+            "confidence": probabilities.max(1),
+            "review": review,
+            "unfamiliar": unfamiliar,
+            **_by_class(model.classes, probabilities),
+            "attended_cells": pa.array(attended, pa.list_(pa.string())),
+        }
+    )
+
+
+def _named(bag: Bag, cells: list[int]) -> list[str]:
+    """By their image or, without one, by their row in the bag."""
+    images = [bag.images[cell] if bag.images else None for cell in cells]
+    return [image or str(cell) for image, cell in zip(images, cells, strict=True)]
+
+
+def _by_class(classes: Sequence[str], probabilities: Array) -> dict[str, Array]:
+    return {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
+
+
+def _joined(parts: list[Any], skipped: list[str]) -> Diagnoses:
+    if not parts:
+        refuse("No sample could be diagnosed:", skipped or ["the cohort is empty"])
+    return Diagnoses(pa.concat_tables(parts), skipped)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return "|".join(value)
+    if isinstance(value, float):
+        return f"{value:.6f}"
+    return "" if value is None else str(value)

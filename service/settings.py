@@ -1,0 +1,36 @@
+"""The settings of `update` and `predict`."""
+
+import datetime as dt
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..core.settings import Settings, optional, setting
+from ..trainers.settings import BagTrainingSettings, ModelSettings
+
+_MODELS = "the model's own, or for a new one as in simulate"
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateSettings(BagTrainingSettings):
+    """The model's settings are None unless given. They start a new model, and must agree with an existing one."""
+
+    method: str | None = optional(ModelSettings, "method", _MODELS)
+    budget: int | None = optional(ModelSettings, "budget", _MODELS)
+    options: dict[str, Any] | None = optional(ModelSettings, "options")
+    recipe: Literal["fast", "paper"] | None = optional(ModelSettings, "recipe", _MODELS)
+    precision: Literal["auto", "float32", "bfloat16"] | None = optional(ModelSettings, "precision", _MODELS)
+    label_delay: int | None = optional(ModelSettings, "label_delay", _MODELS)
+    seed: int | None = optional(ModelSettings, "seed", _MODELS)
+    as_of: dt.date | None = setting(None, "learn only diagnoses confirmed by this date (default: all)")
+    check: Path | None = setting(None, "cohort of patients to check the update on; they are not learned")
+    tolerance: float = setting(0.1, "hold the update back if a class's recall on them falls by more", ge=0, le=1)
+    keep: int = setting(30, "versions of the model to keep", ge=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(Settings):
+    review_below: float = setting(0.0, "send samples to manual review whose confidence is below this", ge=0, le=1)
+    attended: int = setting(5, "how many of the most attended cells to name", ge=0)
+    encoder: str | None = setting(None, "name of what made the feature files, to check against the model's")
+    weights: str | None = setting(None, "where the encoder's weights file is now, if it has moved")

@@ -1,0 +1,41 @@
+"""Which samples a run trains on, which it scores, and which it leaves out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..core.errors import HemostreamError
+from ..data.samples import Sample
+from ..data.stratification import TEST_SHARE, draw_patients, fold_patients
+from .settings import SimulationSettings
+
+
+def scored_split(settings: SimulationSettings) -> str:
+    return "validation" if settings.folds else settings.score_on
+
+
+def assign_splits(samples: Sequence[Sample], settings: SimulationSettings) -> list[Sample]:
+    """The samples of the run, each with the split that it has there.
+
+    The draws ignore the run's seed, so that runs with different seeds are scored on the same patients.
+    """
+    if settings.holdout is not None:
+        samples = _move(samples, draw_patients(samples, settings.holdout, "test", 0), "test")
+    if scored_split(settings) == "test":
+        return list(samples)
+    training = [sample for sample in samples if sample.split == "train"]
+    validation = [sample for sample in samples if sample.split == "validation"]
+    if settings.folds:
+        if settings.fold >= settings.folds:
+            raise HemostreamError(f"With {settings.folds} folds, fold runs from 0 to {settings.folds - 1}.")
+        assigned = _move(training, fold_patients(training, settings.folds, settings.fold, 0), "validation")
+    elif any(sample.label for sample in validation):
+        assigned = training + validation
+    else:
+        assigned = _move(training, draw_patients(training, TEST_SHARE, "validation", 0), "validation")
+    if not any(sample.label and sample.split == "validation" for sample in assigned):
+        raise HemostreamError("There are too few diagnosed training patients to set any aside for validation.")
+    return assigned
+
+
+def _move(samples: Sequence[Sample], patients: set[str], split: str) -> list[Sample]:
+    return [replace(sample, split=split if sample.patient_id in patients else "train") for sample in samples]

@@ -1,0 +1,12 @@
+import pytest
+import torch
+
+from hemostream.ensemble.backbones import Backbone
+from hemostream.ensemble.settings import NETWORKS
+
+
+@pytest.mark.parametrize(("name", "width"), list(zip(NETWORKS, [2048, 1792, 2048, 4096, 192, 192, 32], strict=True)))
+def test_the_full_networks_have_their_published_widths(name, width):
+    with torch.device("meta"):
+        backbone = Backbone(name, light=False)
+        assert backbone(torch.zeros(2, 3, 250, 200)).shape == (2, width) == (2, backbone.width)

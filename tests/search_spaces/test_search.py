@@ -1,0 +1,199 @@
+"""The budget search, its dashboard and its scalars. Trials run in turn here, and on Ray Tune in test_ray.py."""
+
+import json
+import struct
+import subprocess
+import urllib.request
+from dataclasses import asdict, replace
+
+import pytest
+import yaml
+from helpers import COMMAND, IN_PROCESS, QUICK, make_cohort, replayed, wait_for
+from tensorboardX.proto.event_pb2 import Event
+
+from hemostream.api import HemostreamError, SearchSettings, SimulationSettings, SweepSettings, sweep, tune_budget
+from hemostream.search_spaces.budget import _trial
+from hemostream.search_spaces.ladder import Ladder
+from hemostream.search_spaces.outcome import Outcome
+from hemostream.search_spaces.pruning import pruning_thresholds
+from hemostream.search_spaces.sampling import suggestion
+from hemostream.search_spaces.search import Proposal
+from hemostream.search_spaces.space import Space
+from hemostream.search_spaces.trials import Trial
+
+SMALL = SearchSettings(
+    method="random",
+    budgets=[50, 400],
+    trials=4,
+    cells_per_bag=4,
+    tolerance=0,
+    confirm_seeds=2,
+    space={"epochs": {"low": 1, "high": 3}, "batch_size": None, "options.cells_kept": [4, 8]},
+)
+
+
+@pytest.fixture(scope="module")
+def search(cohort, tmp_path_factory):
+    out = tmp_path_factory.mktemp("search")
+    first = tune_budget(cohort.folder, out, SMALL, IN_PROCESS).trials
+    extended = tune_budget(cohort.folder, out, replace(SMALL, trials=10), IN_PROCESS)
+    assert extended.trials[:4] == first
+    return extended
+
+
+def test_trials_are_shared_along_the_ladder_and_stay_in_the_users_space(search):
+    assert [trial.name for trial in search.trials] == list(range(10))
+    assert sorted(trial.settings["budget"] for trial in search.trials) == [50] * 5 + [400] * 5
+    assert {trial.settings["batch_size"] for trial in search.trials} == {24}
+    assert {trial.settings["epochs"] for trial in search.trials} <= {1, 2, 3}
+    assert {trial.settings["options"]["cells_kept"] for trial in search.trials} == {4, 8}
+
+
+def test_the_answer_is_confirmed_on_new_seeds_and_then_tested(search, cohort):
+    means = {}
+    for row in search.front():
+        repeats = [replayed(cohort, replace(search.settings(row), seed=seed)).summary() for seed in (1, 2)]
+        assert search.confirmed(row) == [summary["balanced_accuracy"] for summary in repeats]
+        means[row.settings["budget"]] = sum(search.confirmed(row))
+    best = SimulationSettings(**yaml.safe_load((search.folder / "best.yaml").read_text()))
+    assert (best.budget, best.score_on) == (max(means, key=means.get), "test")
+    assert search.tested().predictions == replayed(cohort, best).predictions
+    assert "On the test patients, scored" in (search.folder / "report.html").read_text()
+
+
+def test_test_patients_choose_nothing(search, cohort, tmp_path):
+    def cells(sample):
+        return cohort.cells(sample.sample_id) * (-1 if sample.split == "test" else 1)
+
+    other = make_cohort(tmp_path / "cohort", cohort.samples, cells)
+    found = tune_budget(other.folder, tmp_path / "search", replace(SMALL, confirm_seeds=0), IN_PROCESS)
+    for new, old in zip(found.trials, search.trials[:4], strict=True):
+        assert (new.settings, new.outcome.curve) == (old.settings, old.outcome.curve)
+        assert new.outcome.results | {"seconds": 0} == old.outcome.results | {"seconds": 0}
+
+
+def test_an_earlier_search_is_tried_first_and_time_ends_a_search(search, cohort, tmp_path):
+    settings = replace(SMALL, start_from=search.folder, minutes=1e-9, confirm_seeds=0, seed=5)
+    (only,) = tune_budget(cohort.folder, tmp_path, settings, IN_PROCESS).trials
+    assert all(
+        only.settings[name] == search.front()[-1].settings[name]
+        for name in ("budget", "epochs", "learning_rate", "options")
+    )
+
+
+def test_a_trial_is_stopped_only_once_it_has_learned_half_the_classes(cohort):
+    def outcome(lowest):
+        settings = SimulationSettings(**QUICK, method="random", tasks=None, score_on="validation")
+        return _trial(cohort, "accuracy", Proposal(asdict(settings), lowest))
+
+    assert outcome([2, 0, 0, 2]).status == "complete"
+    stopped = outcome([0, 2, 0, 0])
+    assert (stopped.status, len(stopped.curve), stopped.results.get("accuracy")) == ("pruned", 2, None)
+
+
+def scoring(score, **settings):
+    return Trial(0, settings, Outcome(results={"balanced_accuracy": score}))
+
+
+def test_a_budget_tries_what_did_best_at_another():
+    base = {"seed": 0, "budget": 0, "epochs": 20}
+    ladder = Ladder(base, Space.of({"epochs": {"low": 1, "high": 999}}, base), SearchSettings(budgets=[1, 2]), [])
+    seen = [(2, 20, 0.5), (2, 777, 0.9), (2, 5, 0.4), (1, 20, 0.3)]
+    rows = [scoring(score, budget=k, epochs=n) for k, n, score in seen]
+    assert ladder(4, rows, []).settings == {"seed": 0, "budget": 1, "epochs": 777}
+
+
+def test_a_trial_goes_on_from_any_score_that_has_led_to_a_good_end():
+    curves = [[0.9, 0.2], [0.1, 0.3], [0.5, 0.9], [0.8, 0.8], [0.7, 0.7], [0.6, 0.1]]
+    rows = [Trial(0, {}, Outcome(curve=curve)) for curve in curves]
+    assert pruning_thresholds([*rows, Trial(0, {}, Outcome("pruned", curve=[0.0]))]) == [0.5, 0.7]
+    assert pruning_thresholds(rows[:2]) == [None, None]
+
+
+def test_a_search_starts_near_the_best_so_far_and_then_takes_in_the_whole_space():
+    def proposed(scored):
+        rows = [scoring(score, budget=1, rate=rate) for rate, score in scored]
+        return [ladder(number, rows, []).settings["rate"] for number in range(40)]
+
+    base = {"seed": 0, "budget": 0, "rate": 1.0}
+    space = Space.of({"rate": {"low": 1, "high": 1e6, "log": True}}, base)
+    ladder = Ladder(base, space, SearchSettings(budgets=[1]), [])
+    assert 10 < max(proposed([(1.0, 0.5)])) <= 100
+    assert 1e4 <= min(proposed([(1.0, 0.5), (1e6, 0.9)])) < 1e5
+    assert max(proposed([(1.0, 0.5)] * 10)) > 100
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_a_sampler_closes_in_on_the_optimum(sampler):
+    space, scored = Space.of({"x": {"low": 0, "high": 1}}, {"x": 0.5}), []
+    for seed in range(20):
+        point = suggestion(space, scored, [], sampler, seed)
+        scored.append((point, -abs(point["x"] - 0.8)))
+    assert sorted(-score for _, score in scored[10:])[5] < 0.15
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        ({"epochs": {"low": 0, "high": 3}}, "epochs cannot be 0"),
+        ({"epochs": {"min": 1}}, "must be a list"),
+        ({"options.kept": [1]}, "option 'kept'"),
+        ({"holdout": [0.1]}, "cannot be searched"),
+    ],
+)
+def test_a_bad_space_is_refused_before_anything_runs(cohort, tmp_path, space, message):
+    with pytest.raises(HemostreamError, match=message):
+        tune_budget(cohort.folder, tmp_path / "out", replace(SMALL, space=space), IN_PROCESS)
+    assert not (tmp_path / "out").exists()
+
+
+def test_scalars_hold_each_trials_curve(search):
+    content, values = next((search.folder / "tensorboard" / "trial-0").iterdir()).read_bytes(), []
+    while content:
+        (length,) = struct.unpack("<Q", content[:8])
+        values += [value.simple_value for value in Event.FromString(content[12 : 12 + length]).summary.value]
+        content = content[16 + length :]
+    assert values == pytest.approx(search.trials[0].outcome.curve)
+
+
+@pytest.fixture
+def served():
+    started = []
+
+    def serve(folder):
+        started.append(
+            subprocess.Popen([*COMMAND, "dashboard", folder, "--port", "0"], stdout=subprocess.PIPE, text=True)
+        )
+        return started[-1].stdout.readline().split()[1]
+
+    yield serve
+    for server in started:
+        server.terminate()
+        server.communicate()
+
+
+def test_the_dashboard_follows_a_sweep_as_it_grows(cohort, tmp_path, served):
+    def budgets():
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/api/studies/0") as answer:
+            return [trial["params"][0]["param_external_value"] for trial in json.load(answer)["trials"]]
+
+    settings = SweepSettings(**QUICK, method="random", budgets=[50, 100])
+    sweep(cohort.folder, tmp_path, settings, IN_PROCESS)
+    address = served(tmp_path)
+    assert address.startswith("http://127.0.0.1:")
+    assert budgets() == ["50", "100"]
+    sweep(cohort.folder, tmp_path, replace(settings, budgets=[50, 100, 200]), IN_PROCESS)
+    wait_for(lambda: budgets() == ["50", "100", "200"], 20)
+
+
+@pytest.mark.system
+def test_a_browser_sees_the_searchs_trials(search, served, browser):
+    address, page, failures = served(search.folder), browser.new_page(), []
+    page.on("requestfailed", lambda request: failures.append(request.failure))
+    page.goto(f"{address}/dashboard/studies/0/trials")
+    page.get_by_text("Trial 9", exact=True).wait_for()
+    assert page.get_by_text("learning_rate").count() > 0
+    page.goto(f"{address}/dashboard/studies/1")
+    page.get_by_text("Pareto Front").wait_for()
+    page.locator("#graph-pareto-front .point").first.wait_for()
+    assert "net::ERR_NAME_NOT_RESOLVED" not in failures

@@ -1,1 +1,0 @@
-"""Ensemble-ALL: the networks that classify single cell images, and their training."""

@@ -1,0 +1,101 @@
+"""A method together with what it has learned. A simulation and a model in service both learn through this class."""
+
+import datetime as dt
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core import distributed, hardware
+from ..core.dates import same_month
+from ..core.errors import DoesNotFitError
+from ..data.samples import Cells, Sample
+from ..data.store import Cohort
+from .method import Arrival, Prediction, Setup
+from .registry import find_method
+from .settings import ModelSettings, model_part
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A sample that the model has learned. Its position in the list is its serial number.
+
+    The entry of a forgotten sample, or of a diagnosis since revised, is `ERASED`.
+    """
+
+    sample_id: str
+    patient_id: str
+    label: str
+
+
+ERASED = Learned("", "", "")
+
+
+class Model:
+    def __init__(self, settings: ModelSettings, cell_shape: Sequence[int], encoder: Mapping[str, Any]) -> None:
+        self.settings = model_part(settings)
+        self.encoder = dict(encoder)
+        dtype = hardware.compute_dtype(settings.precision)
+        self.setup = Setup(
+            tuple(cell_shape), settings.budget, settings.seed, settings.training_recipe(), dtype, settings.options
+        )
+        self.method = find_method(settings.method)(self.setup)
+        self.classes: list[str] = []
+        self.learned: list[Learned] = []
+        self.last_day: dt.date | None = None
+
+    def learn(self, samples: Sequence[Sample], cohort: Cohort, day: dt.date | None) -> None:
+        """Hand the method one arrival. Without a `day` it is a task."""
+        if not samples:
+            return
+        new = sorted({str(sample.label) for sample in samples} - set(self.classes))
+        self.classes += new
+        first = len(self.learned)
+        self.learned += [Learned(sample.sample_id, sample.patient_id, str(sample.label)) for sample in samples]
+        starts_task = bool(new) or not same_month(day, self.last_day)
+        self.last_day = day or self.last_day
+        if self.method.keeps_everything:
+            self.method.archive = lambda serial: cohort.cells(self.learned[serial].sample_id)
+        arrival = Arrival(
+            bags=[cohort.cells(sample.sample_id) for sample in samples],
+            labels=np.array([self.classes.index(str(sample.label)) for sample in samples]),
+            serials=np.arange(first, len(self.learned), dtype=np.int32),
+            class_names=tuple(self.classes),
+            new_classes=len(new),
+            starts_task=starts_task,
+            # Seeded by the position in the stream, so a resumed run has no generator to restore.
+            rng=np.random.default_rng([self.settings.seed, first]),
+        )
+        self.method.learn(arrival)
+        # Processors round differently, and workers with unequal memories would take unequal numbers of steps.
+        self.method.memory = distributed.broadcast(self.method.memory)
+        self._require_within_budget()
+
+    def _require_within_budget(self) -> None:
+        if not self.method.keeps_everything and self.memory_bytes > self.setup.budget_bytes:
+            raise DoesNotFitError(
+                f"{self.settings.method} holds {self.memory_bytes:,} bytes, and a budget of {self.settings.budget} "
+                f"allows {self.setup.budget_bytes:,}."
+            )
+
+    def erase(self, serials: Collection[int]) -> None:
+        """Take samples out of the memory and the list. What they taught the weights stays."""
+        for name, rows in self.method.memory.items():
+            if "sample" in rows:
+                self.method.memory[name] = rows.take(np.flatnonzero(~np.isin(rows["sample"], list(serials))))
+        self.method.derived = None
+        self.learned = [ERASED if serial in serials else entry for serial, entry in enumerate(self.learned)]
+
+    def predict(self, bags: Sequence[Cells]) -> Prediction:
+        if not self.classes or not bags:
+            return Prediction(np.zeros((len(bags), len(self.classes)), np.float32))
+        return self.method.predict(bags)
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(rows.nbytes for rows in self.method.memory.values())
+
+    @property
+    def network_bytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self.method.weights().values())

@@ -1,0 +1,36 @@
+"""The settings of a model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from ..core.settings import given, setting
+from .methods import METHODS
+from .recipes import RECIPES, Recipe, TrainingSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class BagTrainingSettings(TrainingSettings):
+    """The part of a `Recipe` that a user may give."""
+
+    cells_per_bag: int | None = setting(None, "cells drawn from each bag a step (default: the recipe's)", ge=1)
+    stain_shift: float | None = setting(
+        None, "size of the random offset of each drawn bag (default: the recipe's)", ge=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(BagTrainingSettings):
+    method: str = setting("sketch", f"{', '.join(METHODS)}, or your own as module:Class")
+    budget: int = setting(5000, "memory, as the bytes of this many float16 cells (K)", ge=0)
+    options: dict[str, Any] = setting({}, "the method's own settings, as name=value,...")
+    recipe: Literal["fast", "paper"] = setting("fast", "how the network is trained")
+    precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "auto is bfloat16 where the hardware has it")
+    label_delay: int = setting(7, "days until a diagnosis, for samples without that date", ge=0)
+    seed: int = setting(0, "seed of everything random", ge=0)
+
+    def training_recipe(self) -> Recipe:
+        return replace(RECIPES[self.recipe], **given(self, BagTrainingSettings))
+
+
+def model_part(settings: ModelSettings) -> ModelSettings:
+    return ModelSettings(**given(settings, ModelSettings))

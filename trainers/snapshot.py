@@ -1,0 +1,73 @@
+"""One state of a model, as a folder of JSON, safetensors and Arrow files."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.arrow import open_arrow, write_arrow
+from ..core.files import read_json, write_json
+from ..core.tensors import load_tensors, save_tensors
+from .memory import Rows
+from .model import Learned, Model
+from .settings import ModelSettings
+
+STATE = "state.json"
+LEARNED = "learned.arrow"
+WEIGHTS = "weights.safetensors"
+
+
+def save(model: Model, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    save_tensors(folder / WEIGHTS, model.method.weights())
+    for name, rows in model.method.memory.items():
+        write_arrow(folder / f"memory-{name}.arrow", _to_arrow(rows))
+    schema = pa.schema({field.name: pa.string() for field in fields(Learned)})
+    write_arrow(folder / LEARNED, pa.Table.from_pylist([vars(entry) for entry in model.learned], schema))
+    state = {
+        "settings": vars(model.settings),
+        "cell_shape": model.setup.cell_shape,
+        "encoder": model.encoder,
+        "classes": model.classes,
+        "last_day": model.last_day and model.last_day.isoformat(),
+        "memory": list(model.method.memory),
+    }
+    write_json(folder / STATE, state)
+
+
+def load(folder: Path) -> Model:
+    state = read_json(folder / STATE)
+    model = Model(ModelSettings(**state["settings"]), state["cell_shape"], state["encoder"])
+    model.classes = state["classes"]
+    model.last_day = state["last_day"] and dt.date.fromisoformat(state["last_day"])
+    model.learned = [Learned(**row) for row in open_arrow(folder / LEARNED).read_all().to_pylist()]
+    for name in state["memory"]:
+        model.method.memory[name] = _from_arrow(open_arrow(folder / f"memory-{name}.arrow").read_all())
+    weights = load_tensors(folder / WEIGHTS)
+    if model.classes:
+        model.method.load_weights(weights)
+    return model
+
+
+def _to_arrow(rows: Mapping[str, Any]) -> Any:
+    def column(values: Any) -> Any:
+        flat = pa.array(values.reshape(-1))
+        if values.ndim == 1:
+            return flat
+        kind = pa.fixed_shape_tensor(flat.type, values.shape[1:])
+        return pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(flat, type=kind.storage_type))
+
+    return pa.table({name: column(values) for name, values in rows.items()})
+
+
+def _from_arrow(table: Any) -> Rows:
+    def column(array: Any) -> Any:
+        if not isinstance(array.type, pa.FixedShapeTensorType):
+            return np.array(array)
+        return np.array(array.storage.flatten()).reshape(len(array), *array.type.shape)
+
+    return Rows({name: column(table[name].combine_chunks()) for name in table.column_names})
