@@ -32,7 +32,7 @@ def sweep(
     trials = grid_trials(settings)
     for trial in trials.values():
         plan(opened.samples, trial)
-    with job(resources, out, [opened.location], own_code(trial.method for trial in trials.values())) as running:
+    with job(resources, out, [opened.location], own_code(trials.values())) as running:
         claim_sweep(running.out.path, opened, settings, trials.keys())
         run_sweep(running, opened, trials, progress)
         result = Sweep(running.out.path)
@@ -54,7 +54,7 @@ def tune_budget(
     resources = checked(resources or Resources())
     opened = Cohort(Path(cohort))
     ladder, ranges = plan_search(settings, opened)
-    with job(resources, out, [opened.location], own_code([settings.method])) as running:
+    with job(resources, out, [opened.location], own_code(ladder.extremes())) as running:
         claim_search(running.out.path, opened, ladder, ranges)
         result = run_search(running, opened, ladder, progress)
         report(result.folder)

@@ -33,7 +33,7 @@ def simulate(
     opened = Cohort(Path(cohort))
     plan(opened.samples, settings)  # These two find the mistakes that need no training, before Ray starts.
     Model(settings, opened.cell_shape, opened.encoder)
-    with job(resources, out, [opened.location], own_code([settings.method])) as running:
+    with job(resources, out, [opened.location], own_code([settings])) as running:
         out = running.out.path
         claim_run(out, opened, settings)
         if not (out / SUMMARY_FILE).exists():

@@ -88,18 +88,27 @@ def require_empty(folder: Path, but: str = "") -> None:
 
 
 def claim(
-    path: Path, kind: str, version: int, identity: Mapping[str, Any], notes: Mapping[str, Any], beside: str = "cohort"
+    path: Path,
+    kind: str,
+    version: int,
+    identity: Mapping[str, Any],
+    notes: Mapping[str, Any],
+    beside: str = "cohort",
+    assumed: Mapping[str, Any] | None = None,
 ) -> None:
     """Record in `path` what its folder is for, or check that a repeated command asks for the same.
 
     `identity` must match to resume. `notes` are only recorded. As in the demo, the data may sit `beside` its results.
+    A setting that an older folder lacks counts as having its `assumed` value.
     """
     wanted = json.loads(json.dumps(identity))
     if not path.exists():
         require_empty(path.parent, but=beside)
         write_json(path, {"format": kind, "format_version": version, **wanted, **notes})
         return
-    changes = list(_changes(read_versioned(path, kind, version), wanted))
+    stored = read_versioned(path, kind, version)
+    stored["settings"] = {**(assumed or {}), **stored.get("settings", {})}
+    changes = list(_changes(stored, wanted))
     if changes:
         raise HemostreamError(
             f"{path.parent} holds a {kind} with other settings or data ({'; '.join(changes)}). Choose another --out."

@@ -13,7 +13,6 @@ from ..core.files import amend, claim, write_text
 from ..core.progress import Progress, log, quiet
 from ..core.s3 import fetch
 from ..core.settings import Params, given
-from ..core.validation import parse
 from ..data.store import Cohort
 from ..evaluation.summary import score_so_far
 from ..sim.arrivals import plan
@@ -22,12 +21,12 @@ from ..sim.replay import Replay
 from ..sim.settings import SimulationSettings
 from ..trainers.defaults import resolved
 from ..trainers.model import Model
-from ..trainers.settings import ModelSettings
+from ..trainers.settings import ADDED_SETTINGS, ModelSettings
 from .folder import BEST_FILE, CONFIRMATION, FORMAT_VERSION, TEST, Search
 from .grid import trial_name
 from .ladder import Ladder
 from .outcome import Curve, Outcome
-from .overrides import OPTION, overridden
+from .overrides import OPTION
 from .pruning import should_prune
 from .search import Proposal, search
 from .settings import SearchSettings
@@ -50,11 +49,11 @@ def plan_search(settings: SearchSettings, cohort: Cohort) -> tuple[Ladder, Param
     base = resolved(replace(SimulationSettings(**given(settings, SimulationSettings)), score_on="validation"))
     ranges = _ranges(settings)
     space = Space.of(ranges, asdict(base))
-    for choice in space.extremes():
-        resolved(parse(SimulationSettings, overridden(asdict(base), choice)))
     plan(cohort.samples, base)
     earlier = Search(fetch(settings.start_from)).front() if settings.start_from else []
-    return Ladder(asdict(base), space, settings, [trial.settings for trial in earlier]), ranges
+    ladder = Ladder(asdict(base), space, settings, [trial.settings for trial in earlier])
+    ladder.extremes()
+    return ladder, ranges
 
 
 def _ranges(settings: SearchSettings) -> Params:
@@ -73,7 +72,7 @@ def claim_search(out: Path, cohort: Cohort, ladder: Ladder, ranges: Params) -> N
     """Record what `out` is for, or check that this only widens the search that is there."""
     settings = ladder.settings
     identity = {"settings": ladder.base, "metric": settings.metric, "cohort_fingerprint": cohort.fingerprint}
-    claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(cohort))
+    claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(cohort), assumed=ADDED_SETTINGS)
     if lost := {trial.settings["budget"] for trial in read_trials(out)} - set(settings.budgets):
         raise HemostreamError(f"{out} holds a search that also has K = {some(sorted(lost))}. It can only be widened.")
     widths = {"budgets": settings.budgets, "trials": settings.trials, "tolerance": settings.tolerance}

@@ -9,7 +9,7 @@ from ..core.grouping import grouped
 from ..core.settings import Params
 from ..sim.folder import CONFIG_FILE, Run
 from ..sim.settings import SimulationSettings
-from ..trainers.settings import ModelSettings
+from ..trainers.settings import ADDED_SETTINGS, ModelSettings
 from .trials import Trial, read_trials, scored
 
 FORMAT_VERSION = 1
@@ -36,7 +36,7 @@ class Search:
         self._repeats = read_trials(self.folder / CONFIRMATION)
 
     def settings(self, trial: Trial) -> SimulationSettings:
-        return SimulationSettings(**self.config["settings"] | _chosen(trial))
+        return SimulationSettings(**ADDED_SETTINGS | self.config["settings"] | _chosen(trial))
 
     def front(self) -> list[Trial]:
         """The best trial at each budget, smallest budget first. Of equals, the earliest."""
@@ -77,4 +77,4 @@ def run_folder(sweep: Path, trial: int | str) -> Path:
 def _chosen(trial: Trial) -> Params:
     """The settings that a search may have chosen."""
     names = [field.name for field in fields(ModelSettings) if field.name != "seed"]
-    return {name: trial.settings[name] for name in names if name in trial.settings}
+    return {name: trial.settings[name] for name in names if trial.settings.get(name) is not None}

@@ -13,6 +13,7 @@ from ..core.validation import parse
 from ..sim.settings import SimulationSettings
 from ..trainers.defaults import resolved
 from ..trainers.registry import find_method
+from ..trainers.settings import ADDED_SETTINGS
 from .overrides import overridden
 from .settings import SweepSettings, simulation_part
 
@@ -50,5 +51,6 @@ def combinations(settings: SweepSettings) -> list[Params]:
 
 def trial_name(settings: SimulationSettings) -> str:
     """The same settings get the same name in any grid, which is how a widened sweep finds its finished trials."""
-    digest = hashlib.sha256(json.dumps(asdict(settings), sort_keys=True).encode()).hexdigest()[:8]
+    hashed = {name: value for name, value in asdict(settings).items() if (name, value) not in ADDED_SETTINGS.items()}
+    digest = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:8]
     return re.sub(r"[^\w.-]", "_", f"{settings.method}-K{settings.budget}-seed{settings.seed}-{digest}")

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from ..core.grouping import grouped
 from ..core.settings import Params
+from ..core.validation import parse
+from ..sim.settings import SimulationSettings
+from ..trainers.defaults import resolved
 from .overrides import overridden
 from .pruning import pruning_thresholds
 from .sampling import suggestion
@@ -48,6 +51,11 @@ class Ladder:
         seed = hash((self.base["seed"], number)) % 2**32
         choice = suggestion(space, finished, busy, self.settings.sampler, seed) | hint
         return Proposal(overridden(self.base, choice | {"budget": budget}), pruning_thresholds(own))
+
+    def extremes(self) -> list[SimulationSettings]:
+        """The usual settings, and those with each choice and each end of a range. Raises for any that is not allowed."""
+        choices = [{}, *self.space.extremes()]
+        return [resolved(parse(SimulationSettings, overridden(self.base, choice))) for choice in choices]
 
     def _first_untried(self, hints: list[Params], started: list[Params]) -> Params:
         tried = [self.space.point(settings) for settings in started]

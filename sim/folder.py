@@ -15,6 +15,7 @@ from ..data.store import Cohort
 from ..evaluation.bootstrap import Holdout
 from ..evaluation.continual import final_holdout
 from ..evaluation.predictions import Predictions
+from ..trainers.settings import ADDED_SETTINGS
 from .records import AttendedCell, KeptCell, RunSummary, StepRecord
 from .settings import SimulationSettings
 
@@ -41,7 +42,7 @@ def provenance(cohort: Cohort) -> dict[str, Any]:
 
 def claim_run(out: Path, cohort: Cohort, settings: SimulationSettings) -> None:
     identity = {"settings": asdict(settings), "cohort_fingerprint": cohort.fingerprint}
-    claim(out / CONFIG_FILE, "run", FORMAT_VERSION, identity, provenance(cohort))
+    claim(out / CONFIG_FILE, "run", FORMAT_VERSION, identity, provenance(cohort), assumed=ADDED_SETTINGS)
 
 
 class Run:
@@ -52,7 +53,7 @@ class Run:
         self.config = read_versioned(self.folder / CONFIG_FILE, "run", FORMAT_VERSION)
         if not (self.folder / SUMMARY_FILE).is_file():
             raise HemostreamError(f"The run in {folder} has not finished. Repeat its command to resume it.")
-        self.settings = SimulationSettings(**self.config["settings"])
+        self.settings = SimulationSettings(**ADDED_SETTINGS | self.config["settings"])
         self.summary = RunSummary(**read_json(self.folder / SUMMARY_FILE))
 
     @cached_property

@@ -16,7 +16,6 @@ from ..core.s3 import exists
 from . import snapshot
 from .model import ERASED, Model
 
-FORMAT_VERSION = 1
 MANIFEST = "model.json"
 
 
@@ -45,7 +44,7 @@ class ModelFolder:
 
     @classmethod
     def open(cls, folder: Path) -> "ModelFolder":
-        manifest = read_versioned(locate(folder) / MANIFEST, "model", FORMAT_VERSION)
+        manifest = read_versioned(locate(folder) / MANIFEST, "model", snapshot.FORMAT_VERSION)
         versions = [Version(**entry) for entry in manifest["versions"]]
         return cls(locate(folder), versions, manifest["current"], manifest["forgotten"])
 
@@ -105,7 +104,7 @@ class ModelFolder:
         return number
 
     def _commit(self) -> None:
-        manifest = {"format": "model", "format_version": FORMAT_VERSION, "current": self.current}
+        manifest = {"format": "model", "format_version": snapshot.FORMAT_VERSION, "current": self.current}
         versions = [vars(version) for version in self.versions]
         write_json(self.folder / MANIFEST, manifest | {"versions": versions, "forgotten": self.forgotten})
         listed = {self._path(version.snapshot) for version in self.versions}

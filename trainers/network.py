@@ -1,4 +1,4 @@
-"""Attention-based multiple-instance learning (CoMIL, Eq. 1 and 2)."""
+"""The multiple-instance network: embed each cell, pool the bag, classify it."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..core import hardware
 from ..core.errors import HemostreamError
 from . import winograd
+from .aggregators import find_aggregator
 
 
 class Output(NamedTuple):
@@ -34,12 +35,12 @@ def seeded(rng: np.random.Generator) -> Iterator[None]:
 
 
 class Pooling(nn.Module):
-    """Cells to one vector a bag: an MLP on vectors or three convolutions on feature maps, then attention."""
+    """Cells to one vector a bag: an MLP on vectors or three convolutions on feature maps, then the aggregator."""
 
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, cell_shape: tuple[int, ...]) -> None:
+    def __init__(self, cell_shape: tuple[int, ...], aggregator: str = "attention") -> None:
         super().__init__()
         channels, *area = cell_shape
         self.register_buffer("centre", torch.zeros(channels, *[1] * len(area)))
@@ -57,9 +58,7 @@ class Pooling(nn.Module):
             raise HemostreamError(
                 f"Feature maps of {area} are too small for three 2 x 2 convolutions. They need 4 x 4."
             )
-        self.score = nn.Sequential(
-            nn.Linear(self.width, attention_width), nn.Tanh(), nn.Linear(attention_width, 1, bias=False)
-        )
+        self.aggregator = find_aggregator(aggregator)(self.width, attention_width)
 
     @property
     def gain(self) -> Tensor:
@@ -83,12 +82,8 @@ class Pooling(nn.Module):
         return *self.attend(embeddings, mask), embeddings
 
     def attend(self, embeddings: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        first, tanh, last = self.score
-        hidden = tanh(first(embeddings))
-        with hardware.autocast(torch.float32):  # In bfloat16, many cells' scores would tie.
-            scores = last(hidden.float()).squeeze(2)
-        attention = (scores if mask is None else scores.masked_fill(~mask, -math.inf)).softmax(1)
-        return (attention.unsqueeze(1) @ embeddings).squeeze(1).float(), attention
+        pooled, attention = self.aggregator(embeddings, mask)
+        return pooled.float(), attention.float()
 
     def _embed(self, cells: Tensor) -> Tensor:
         if cells.ndim == 4 and winograd.pays(cells):
@@ -111,9 +106,9 @@ class Pooling(nn.Module):
 class AttentionMIL(nn.Module):
     """Pooling and a two-layer classifier with one output for each class seen so far."""
 
-    def __init__(self, cell_shape: tuple[int, ...]) -> None:
+    def __init__(self, cell_shape: tuple[int, ...], aggregator: str = "attention") -> None:
         super().__init__()
-        self.pooling = Pooling(cell_shape)
+        self.pooling = Pooling(cell_shape, aggregator)
         hidden = 128 if len(cell_shape) == 1 else 256
         self.hidden = nn.Linear(self.pooling.width, hidden)
         self.class_weights = nn.Parameter(torch.zeros(0, hidden))

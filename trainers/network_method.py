@@ -42,7 +42,7 @@ class NetworkMethod(Method):
         self.memory["cells"] = rows
 
     def build(self) -> AttentionMIL:
-        return AttentionMIL(self.setup.cell_shape)
+        return AttentionMIL(self.setup.cell_shape, self.setup.recipe.aggregator)
 
     def learn(self, arrival: Arrival) -> None:
         self.prepare(arrival)

@@ -29,6 +29,8 @@ class TrainingSettings(Settings):
 class Recipe(Training):
     """How a network is trained on an arrival. Any recipe goes with any method."""
 
+    aggregator: str = "attention"
+    """What pools a bag's cells in the network."""
     sampler: Literal["balanced", "shuffled"]
     """Class-balanced draws, as many as the arrival's size asks for; or every bag, new or remembered, once an epoch."""
     averaged_steps: int | None

@@ -1,13 +1,14 @@
 """Finding a method by its name or its import path."""
 
-import importlib
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..core.errors import HemostreamError
+from ..core.plugins import import_class, source_files
+from .aggregators import find_aggregator
 from .method import Method
 from .methods import METHODS
+from .settings import ModelSettings
 
 
 def find_method(name: str) -> type[Method]:
@@ -15,18 +16,12 @@ def find_method(name: str) -> type[Method]:
     if name not in METHODS and ":" not in name:
         raise HemostreamError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}, or give module:Class.")
     path = f"{__package__}.methods.{METHODS[name]}" if name in METHODS else name
-    module, _, attribute = path.partition(":")
-    try:
-        method = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise HemostreamError(f"Cannot import the method {name}: {error}.") from error
-    if not (isinstance(method, type) and issubclass(method, Method)):
-        raise HemostreamError(f"{name} is not a subclass of hemostream.trainers.method.Method.")
-    return method
+    return import_class(path, Method)  # type: ignore[type-abstract]
 
 
-def own_code(names: Iterable[str]) -> list[Path]:
-    """The top-level file or package of each method that is the user's own."""
-    modules = {find_method(name).__module__.partition(".")[0] for name in names} - {"hemostream"}
-    found = [sys.modules[name] for name in sorted(modules)]
-    return [Path(next(iter(getattr(module, "__path__", [module.__file__])))) for module in found]
+def own_code(models: Iterable[ModelSettings]) -> list[Path]:
+    """The user's files and packages that these models need."""
+    classes: list[type] = []
+    for settings in models:
+        classes += [find_method(settings.method), find_aggregator(settings.training_recipe().aggregator)]
+    return source_files(classes)

@@ -3,15 +3,21 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..core.settings import given, setting
+from ..core.settings import Params, given, setting
 from .methods import METHODS
 from .recipes import RECIPES, Recipe, TrainingSettings
+
+ADDED_SETTINGS: Params = {"aggregator": "attention"}
+"""Settings that format 1 lacks, with the value that everything stored in it had."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BagTrainingSettings(TrainingSettings):
     """The part of a `Recipe` that a user may give."""
 
+    aggregator: str | None = setting(
+        None, "pools a bag's cells: attention (default), gated, mean, transformer, or your own as module:Class"
+    )
     cells_per_bag: int | None = setting(None, "cells drawn from each bag a step (default: the recipe's)", ge=1)
     stain_shift: float | None = setting(
         None, "size of the random offset of each drawn bag (default: the recipe's)", ge=0

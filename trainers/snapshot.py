@@ -13,9 +13,11 @@ from ..core.arrow import open_arrow, write_arrow
 from ..core.files import read_json, write_json
 from ..core.tensors import load_tensors, save_tensors
 from .memory import Rows
+from .migrations import StoredModel, from_format_1
 from .model import Learned, Model
 from .settings import ModelSettings
 
+FORMAT_VERSION = 2
 STATE = "state.json"
 LEARNED = "learned.arrow"
 WEIGHTS = "weights.safetensors"
@@ -29,6 +31,7 @@ def save(model: Model, folder: Path) -> None:
     schema = pa.schema({field.name: pa.string() for field in fields(Learned)})
     write_arrow(folder / LEARNED, pa.Table.from_pylist([vars(entry) for entry in model.learned], schema))
     state = {
+        "format_version": FORMAT_VERSION,
         "settings": vars(model.settings),
         "cell_shape": model.setup.cell_shape,
         "encoder": model.encoder,
@@ -41,15 +44,17 @@ def save(model: Model, folder: Path) -> None:
 
 def load(folder: Path) -> Model:
     state = read_json(folder / STATE)
-    model = Model(ModelSettings(**state["settings"]), state["cell_shape"], state["encoder"])
+    memory = {name: _from_arrow(open_arrow(folder / f"memory-{name}.arrow").read_all()) for name in state["memory"]}
+    stored = StoredModel(state["settings"], memory, load_tensors(folder / WEIGHTS))
+    if state.get("format_version", 1) == 1:
+        stored = from_format_1(stored)
+    model = Model(ModelSettings(**stored.settings), state["cell_shape"], state["encoder"])
     model.classes = state["classes"]
     model.last_day = state["last_day"] and dt.date.fromisoformat(state["last_day"])
     model.learned = [Learned(**row) for row in open_arrow(folder / LEARNED).read_all().to_pylist()]
-    for name in state["memory"]:
-        model.method.memory[name] = _from_arrow(open_arrow(folder / f"memory-{name}.arrow").read_all())
-    weights = load_tensors(folder / WEIGHTS)
+    model.method.memory |= stored.memory
     if model.classes:
-        model.method.load_weights(weights)
+        model.method.load_weights(stored.weights)
     return model
 
 

@@ -63,7 +63,8 @@ def convolutions(given: Namespace) -> None:
 
     def plain_logits() -> torch.Tensor:
         embeddings = plain.pooling.layers(cells)
-        return plain.classify(plain.pooling.score(embeddings).softmax(0).T @ embeddings)
+        attention = plain.pooling.aggregator
+        return plain.classify(attention.score(attention.hidden(embeddings).tanh()).softmax(0).T @ embeddings)
 
     def plain_step() -> None:
         optimiser.zero_grad()

@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 from hemostream.api import HemostreamError
 from hemostream.core import hardware
 from hemostream.trainers import batches, winograd
+from hemostream.trainers.aggregators import AGGREGATORS
 from hemostream.trainers.network import AttentionMIL
 from hemostream.trainers.recipes import RECIPES
 from hemostream.trainers.trainer import Trainer
 
 
-def network(shape, classes=3):
+def network(shape, classes=3, aggregator="attention"):
     torch.manual_seed(0)
-    built = AttentionMIL(shape)
+    built = AttentionMIL(shape, aggregator)
     built.grow(classes)
     return built
 
@@ -23,15 +24,16 @@ def network(shape, classes=3):
 def test_attention_and_pooling_are_equations_1_and_2():
     model = network((7,))
     output = model(torch.randn(1, 5, 7))
-    cells, (first, _, second) = output.embeddings[0], model.pooling.score
+    cells, first, second = output.embeddings[0], model.pooling.aggregator.hidden, model.pooling.aggregator.score
     raised = (torch.tanh(cells @ first.weight.T + first.bias) @ second.weight[0]).exp()
     torch.testing.assert_close(output.attention[0], raised / raised.sum())
     torch.testing.assert_close(output.pooled[0], (output.attention[0, :, None] * cells).sum(0))
 
 
+@pytest.mark.parametrize("aggregator", AGGREGATORS)
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5))
-def test_a_bag_gets_the_same_logits_alone_shuffled_or_padded(sizes):
-    rng, model = np.random.default_rng(0), network((7,))
+def test_a_bag_gets_the_same_logits_alone_shuffled_or_padded(aggregator, sizes):
+    rng, model = np.random.default_rng(0), network((7,), aggregator=aggregator)
     bags = [rng.standard_normal((size, 7)).astype(np.float16) for size in sizes]
     with hardware.autocast(torch.bfloat16):
         batch = batches.whole(bags, np.arange(len(bags)))

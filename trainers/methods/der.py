@@ -18,8 +18,8 @@ from ..network import AttentionMIL, Output
 class ExpandingMIL(AttentionMIL):
     """The classifier sees the pooled vectors of all earlier extractors, then that of the one being trained."""
 
-    def __init__(self, cell_shape: tuple[int, ...]) -> None:
-        super().__init__(cell_shape)
+    def __init__(self, cell_shape: tuple[int, ...], aggregator: str) -> None:
+        super().__init__(cell_shape, aggregator)
         self.earlier = nn.ModuleList()
         self.auxiliary: nn.Linear | None = None
 
@@ -51,7 +51,7 @@ class DER(BagReplay):
         auxiliary_weight: float = setting(0.1, "weight of the loss that tells new classes from all old ones", ge=0)
 
     def build(self) -> AttentionMIL:
-        return ExpandingMIL(self.setup.cell_shape)
+        return ExpandingMIL(self.setup.cell_shape, self.setup.recipe.aggregator)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         network = self.trainer.network

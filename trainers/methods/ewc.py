@@ -51,7 +51,9 @@ class EWC(NetworkMethod):
         for at in range(len(arrival.bags)):
             logits = self.trainer.network(whole(arrival.bags, np.array([at])).cells).logits
             drawn = (logits + to_device(arrival.rng.gumbel(size=logits.shape))).argmax(1)
-            gradients = torch.autograd.grad(cross_entropy(logits, drawn), list(weights.values()))
+            gradients = torch.autograd.grad(
+                cross_entropy(logits, drawn), list(weights.values()), materialize_grads=True
+            )
             for name, gradient in zip(weights, gradients, strict=True):
                 self.squares[name] = self.squares.get(name, 0) + gradient.square().contiguous()
         self.bags_seen += len(arrival.bags)

@@ -51,7 +51,7 @@ class Sketch(NetworkMethod):
         return int(max(1, min(self.options.axes, features, self.setup.budget_bytes // 6 // (features + 8))))
 
     def build(self) -> AttentionMIL:
-        return AttentionMIL((self.width,))
+        return AttentionMIL((self.width,), self.setup.recipe.aggregator)
 
     def standardise(self, arrival: Arrival) -> None:
         """The codec's coordinates already are."""

@@ -1,0 +1,26 @@
+"""Bringing models that earlier releases stored up to today's format. Their files are not changed."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ..core.settings import Params
+from .memory import Rows
+from .settings import ADDED_SETTINGS
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    settings: Params
+    memory: dict[str, Rows]
+    weights: dict[str, Tensor]
+
+
+def from_format_1(stored: StoredModel) -> StoredModel:
+    weights = {_with_aggregator(name): tensor for name, tensor in stored.weights.items()}
+    return StoredModel(ADDED_SETTINGS | stored.settings, stored.memory, weights)
+
+
+def _with_aggregator(name: str) -> str:
+    """Attention's two layers were a sequence named `score`."""
+    return name.replace(".score.0.", ".aggregator.hidden.").replace(".score.2.", ".aggregator.score.")
