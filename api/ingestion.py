@@ -1,6 +1,7 @@
 """`ingest`: a laboratory's files to a cohort."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ..core.progress import Progress, quiet
 from ..core.validation import checked
 from ..data.ingest import merge
 from ..data.ingest.bags import Encoder, Reading, read_bag, read_bags
+from ..data.ingest.contact_sheet import write_contact_sheet
 from ..data.ingest.settings import IngestSettings
 from ..data.ingest.sources import Source
 from ..service.encoding import encoder_for
@@ -44,7 +46,10 @@ def ingest(
             read = partial(_on_cluster, running, found, record)
         elif encoder:
             read = partial(_here, found, encoder, resources.threads)
-        return merge.ingest(out, existing, rows, found, read, record, settings.seed, progress)
+        result = merge.ingest(out, existing, rows, found, read, record, settings.seed, progress)
+        if encoder and result.added:
+            return replace(result, contact_sheet=write_contact_sheet(result.cohort, found, encoder))
+        return result
 
 
 def _here(source: Source, encoder: Encoder, threads: int | None, names: list[str]) -> Iterator[Reading]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .. import api
 from ..data.store import Cohort
+from ..data.values import describe_values
 from ..report import tables
 from ..report.groups import group_runs
 from ..report.page import read_answer
@@ -28,6 +29,8 @@ def ingest(arguments: Namespace, settings: api.IngestSettings, resources: api.Re
         result = api.ingest(arguments.source, arguments.labels, arguments.out, settings, shown, resources)
     print(f"Added {result.added} samples.")
     _show_cohort(result.cohort)
+    if result.contact_sheet:
+        print(f"Some cells as the encoder sees them: {result.contact_sheet}")
     show_list("Changed", result.changes)
     show_list("Left out", result.skipped)
 
@@ -86,4 +89,10 @@ def _show_cohort(cohort: Cohort) -> None:
     print(
         f"Features a cell: {' x '.join(map(str, cohort.cell_shape))}, from {cohort.encoder['name'] or 'feature files'}."
     )
+    if side := cohort.encoder.get("crop_side"):
+        print(f"Images: cut to a window of {side} px around the cell. A new cohort with --crop none keeps them whole.")
+    elif "views" in cohort.encoder:
+        print("Images: kept whole. A new cohort with --crop-side N cuts a window around the cell.")
+    for name in cohort.columns:
+        print(f"Kept column {name}: {describe_values([sample.columns.get(name) for sample in cohort.samples])}.")
     print(f"Received: {min(dates)} to {max(dates)}." if dates else "No dates: calendar arrivals use a seeded calendar.")

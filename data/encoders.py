@@ -11,14 +11,17 @@ import torch
 
 from ..core import hardware
 from ..core.errors import HemostreamError
-from .images import Pixels, read_image
+from .crops import Crop
+from .images import Pixels
 
 
 class TimmEncoder:
     """Called with images (cells, size, size, 3), gives pooled vectors or feature maps."""
 
-    def __init__(self, name: str, weights: str | None, image_size: int, views: int, feature_maps: bool) -> None:
-        self._image_size = image_size
+    def __init__(
+        self, name: str, weights: str | None, image_size: int, views: int, feature_maps: bool, crop_side: int = 0
+    ) -> None:
+        self._crop = Crop("field", image_size, crop_side)
         self._views = views
         self._feature_maps = feature_maps
         network = create_network(name, weights, pretrained=True, num_classes=0).eval()
@@ -26,6 +29,8 @@ class TimmEncoder:
             network.set_input_size(img_size=(image_size, image_size))
         mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
         settings = {"image_size": image_size, "views": views, "feature_maps": feature_maps}
+        if crop_side:  # Without one, the hash is that of cohorts in format 1.
+            settings["crop_side"] = crop_side
         content = hashlib.sha256(json.dumps([settings, mean, std]).encode())
         for key, tensor in sorted(network.state_dict().items()):
             content.update(key.encode() + tensor.numpy().tobytes())
@@ -43,7 +48,7 @@ class TimmEncoder:
         self._batch = max(1, (2**23 if self._device.type == "cuda" else 2**18) // image_size**2)
 
     def read(self, path: Path) -> Pixels:
-        return read_image(path, self._image_size)
+        return self._crop.read(path)
 
     @torch.inference_mode()
     def __call__(self, images: Pixels) -> np.ndarray[Any, Any]:

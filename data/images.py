@@ -30,9 +30,13 @@ def decoded(path: Path) -> Image.Image:
         raise ValueError("it does not decode as an image") from error
 
 
+def central_square(image: Image.Image, size: int) -> Pixels:
+    """(size, size, 3)"""
+    return np.asarray(ImageOps.fit(image, (size, size)))
+
+
 def read_image(path: Path, size: int) -> Pixels:
-    """(size, size, 3): the central square, scaled."""
-    return np.asarray(ImageOps.fit(decoded(path), (size, size)))
+    return central_square(decoded(path), size)
 
 
 def read_images(

@@ -7,6 +7,8 @@ MOST_FEATURES = 262_144
 """Of one cell. A 2048 x 7 x 7 feature map has 100,352."""
 MOST_VALUES = 2**31
 """Of one sample: 4 GB as it is stored."""
+LARGEST_VALUE = 1e15
+"""Sums of squares must still fit float32."""
 LARGEST_IMAGE = 4096
 MOST_CLASSES = 1000
 

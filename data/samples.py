@@ -1,13 +1,17 @@
 """What is known about a sample, apart from its cells."""
 
 import datetime as dt
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-Cells = NDArray[np.float16]
-"""One sample's cells: (cells, features), or (cells, channels, height, width) for feature maps."""
+Cells = NDArray[np.float16 | np.float32]
+"""One sample's cells: (cells, features), or (cells, channels, height, width) for feature maps.
+
+They are float16, unless that would lose a feature.
+"""
 
 
 @dataclass(frozen=True)
@@ -19,3 +23,5 @@ class Sample:
     task: int | None = None
     received: dt.date | None = None
     diagnosed: dt.date | None = None
+    columns: Mapping[str, str | None] = field(default_factory=dict, hash=False)
+    """The values, as text, of the table's other columns that the user chose to keep. None is a gap."""

@@ -15,7 +15,7 @@ from ..core.files import read_versioned
 from ..core.s3 import absolute, fetch, shown
 from .samples import Cells, Sample
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 SAMPLES = "samples.arrow"
 SAMPLES_SCHEMA = pa.schema(
@@ -27,6 +27,7 @@ SAMPLES_SCHEMA = pa.schema(
         "task": pa.int32(),
         "received": pa.date32(),
         "diagnosed": pa.date32(),
+        "columns": pa.map_(pa.string(), pa.string()),
         "shard": pa.string(),
         "batch": pa.int32(),
         "cells": pa.int32(),
@@ -62,6 +63,8 @@ class Cohort:
         self.cell_shape: tuple[int, ...] = tuple(manifest["cell_shape"])
         self.encoder: dict[str, Any] = manifest["encoder"]
         rows = open_arrow(self.folder / SAMPLES).read_all().to_pylist()
+        for row in rows:
+            row["columns"] = dict(row.get("columns", ()))  # Format 1 has none.
         self.samples = [Sample(*(row[field.name] for field in fields(Sample))) for row in rows]
         self.places = {row["sample_id"]: Place(*(row[field.name] for field in fields(Place))) for row in rows}
         self._shards: dict[str, Any] = {}
@@ -89,9 +92,19 @@ class Cohort:
         return list(self.batch(sample_id).column("image").to_pylist())
 
     @cached_property
+    def columns(self) -> list[str]:
+        """The names of the kept columns."""
+        return list(dict.fromkeys(name for sample in self.samples for name in sample.columns))
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, whatever the folder's name or the order of ingests."""
-        rows = sorted([*map(str, vars(s).values()), self.places[s.sample_id].digest] for s in self.samples)
+        rows = []
+        for sample in self.samples:
+            facts = [str(value) for name, value in vars(sample).items() if name != "columns"]
+            kept = [f"{name}={value}" for name, value in sorted(sample.columns.items())]
+            rows.append([*facts, self.places[sample.sample_id].digest, *kept])
+        rows.sort()
         return hashlib.sha256(json.dumps([self.cell_shape, rows]).encode()).hexdigest()[:16]
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -19,6 +20,7 @@ from .store import FORMAT_VERSION, MANIFEST, SAMPLES, SAMPLES_SCHEMA, Cohort, Pl
 
 SHARD_BYTES = 256 * 2**20
 JOURNAL = ".encoded"
+CONTACT_SHEET = "contact-sheet.jpg"
 
 
 @dataclass(frozen=True)
@@ -40,29 +42,38 @@ def digest(cells: Cells) -> str:
 
 
 def write_shards(folder: Path, bags: Iterable[Bag]) -> dict[str, Place]:
-    """Stream bags into new shards, holding one bag in memory at a time."""
-    places: dict[str, Place] = {}
-    remaining = iter(bags)
-    for first in remaining:
-        places |= _write_shard(folder / f"cells-{uuid.uuid4().hex[:12]}.arrow", first, remaining)
-    return places
-
-
-def _write_shard(path: Path, first: Bag, remaining: Iterator[Bag]) -> dict[str, Place]:
-    width = first.cells[0].size
-    schema = pa.schema({"features": pa.list_(pa.float16(), width), "image": pa.string()})
+    """Stream bags into new shards, holding one bag in memory at a time. A shard has cells of one type."""
     places = {}
-    size = 0
-    with arrow_writer(path, schema) as writer:
-        for batch, bag in enumerate(chain([first], remaining)):
-            features = pa.FixedSizeListArray.from_arrays(pa.array(bag.cells.reshape(-1)), width)
-            images = pa.array(bag.images, pa.string()) if bag.images else pa.nulls(len(bag.cells), pa.string())
-            writer.write_batch(pa.record_batch([features, images], schema=schema))
-            places[bag.sample_id] = Place(path.name, batch, len(bag.cells), digest(bag.cells))
-            size += bag.cells.nbytes
-            if size >= SHARD_BYTES:
-                break
+    shards: dict[object, _Shard] = {}
+    with ExitStack() as open_files:
+        for bag in bags:
+            kind = bag.cells.dtype
+            if kind not in shards:
+                shards[kind] = _Shard(folder, bag.cells, open_files.enter_context(ExitStack()))
+            places[bag.sample_id] = shards[kind].add(bag)
+            if shards[kind].size >= SHARD_BYTES:
+                shards.pop(kind).close()
     return places
+
+
+class _Shard:
+    def __init__(self, folder: Path, like: Cells, stack: ExitStack) -> None:
+        self._name = f"cells-{uuid.uuid4().hex[:12]}.arrow"
+        self._width = like[0].size
+        features = pa.list_(pa.from_numpy_dtype(like.dtype), self._width)
+        self._schema = pa.schema({"features": features, "image": pa.string()})
+        self._writer = stack.enter_context(arrow_writer(folder / self._name, self._schema))
+        self._batches = 0
+        self.size = 0
+        self.close = stack.close
+
+    def add(self, bag: Bag) -> Place:
+        features = pa.FixedSizeListArray.from_arrays(pa.array(bag.cells.reshape(-1)), self._width)
+        images = pa.array(bag.images, pa.string()) if bag.images else pa.nulls(len(bag.cells), pa.string())
+        self._writer.write_batch(pa.record_batch([features, images], schema=self._schema))
+        self._batches += 1
+        self.size += bag.cells.nbytes
+        return Place(self._name, self._batches - 1, len(bag.cells), digest(bag.cells))
 
 
 def commit(folder: Path, samples: Iterable[Sample], places: Mapping[str, Place]) -> None:
@@ -82,5 +93,7 @@ def remove_patient(cohort: Cohort, patient_id: str) -> int:
     shards = {cohort.places[sample.sample_id].shard for sample in cohort.samples if sample.patient_id == patient_id}
     moving = [sample.sample_id for sample in others if cohort.places[sample.sample_id].shard in shards]
     moved = write_shards(cohort.folder, (Bag(name, cohort.cells(name), cohort.images(name)) for name in moving))
+    if shards:
+        (cohort.folder / CONTACT_SHEET).unlink(missing_ok=True)  # It may show their cells.
     commit(cohort.folder, others, cohort.places | moved)
     return len(cohort.samples) - len(others)

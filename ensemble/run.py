@@ -8,7 +8,6 @@ import yaml
 from ..cluster.job import Job
 from ..core.errors import HemostreamError, refuse, some
 from ..core.files import amend, claim, require_empty, write_json, write_text
-from ..core.hashing import stable_uniform
 from ..core.progress import Progress, log
 from ..core.validation import checked, parse
 from ..data.crops import Crop, window_side
@@ -25,7 +24,6 @@ from .recipes import PAPER_OPTIMUM, ImageRecipe
 from .settings import STEPS, EnsembleSettings
 from .steps import Steps
 
-_MEASURED_IMAGES = 400
 _FREE_TO_CHANGE = {"steps", "weights", *(field.name for field in fields(SearchLimits))}
 
 
@@ -80,8 +78,7 @@ def _read_images(
 ) -> dict[str, object]:
     """Returns what config.json records of them."""
     log.info("Step 1 of 7: %s.", STEPS[0])
-    measured = sorted(images.labelled, key=lambda image: stable_uniform(image.path.name))[:_MEASURED_IMAGES]
-    crop = Crop(settings.crop or "cell", settings.image_size or 0, window_side(image.path for image in measured))
+    crop = Crop(settings.crop or "cell", settings.image_size or 0, window_side(image.path for image in images.labelled))
     skipped = list(images.skipped)
     cropped = write_images(folder, images.labelled, crop, skipped, progress)
     if not cropped:

@@ -48,16 +48,21 @@ class Comparison:
                     f"({size(other.mean('memory_bytes'))}). The difference is {_verdict(gap)} ({_range(gap)})."
                 )
             elif upper_bound and not best.is_upper_bound:
-                sentences.append("Run joint on the same stream to see how far that is from keeping everything.")
+                sentences.append(
+                    "Run joint or retrain on the same stream to see how far that is from keeping everything."
+                )
         return sentences
 
     def table(self) -> Table:
-        header = ["Method", "Balanced accuracy", "95% interval", "Less joint's", "95% interval", "Difference"]
+        header = ["Method", "Balanced accuracy", "95% interval", "Against", "Gap", "95% interval", "Difference"]
         rows = []
         for group in self.ranked:
-            own, joint = self.scores[group.name], self.rival(group, upper_bound=True)
-            gap = own - self.scores[joint.name] if joint else None
-            paired = [score(gap.value), _range(gap), _verdict(gap)] if gap else [MISSING] * 3
+            own = self.scores[group.name]
+            bound = self.rival(group, upper_bound=True)
+            paired = [MISSING] * 4
+            if bound:
+                gap = own - self.scores[bound.name]
+                paired = [bound.name, score(gap.value), _range(gap), _verdict(gap)]
             rows.append([group.name, score(own.value), _range(own), *paired])
         return Table("intervals", header, rows)
 

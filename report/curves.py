@@ -22,7 +22,9 @@ from .tables import METRIC_NAMES, size
 def _look(group: RunGroup, groups: Sequence[RunGroup], **changes: Any) -> dict[str, Any]:
     """A group has the same colour and marker in every figure."""
     at = [other.name for other in groups if other.is_upper_bound == group.is_upper_bound].index(group.name)
-    colour, line = ("#222222", "--") if group.is_upper_bound else (COLOURS[at % len(COLOURS)], "-")
+    colour, line = COLOURS[at % len(COLOURS)], "-"
+    if group.is_upper_bound:
+        colour, line = ("#222222", "#888888")[at % 2], "--"
     return {"label": group.name, "color": colour, "linestyle": line, "marker": "os^Dv"[at % 5], "ms": 4} | changes
 
 

@@ -12,10 +12,10 @@ from ..core.grouping import grouped
 from ..core.settings import Params
 from ..evaluation.predictions import Predictions
 from ..sim.folder import Run
+from ..trainers.methods import UNBOUNDED
 from ..trainers.recipes import RECIPES
 from ..trainers.settings import ModelSettings
 
-UPPER_BOUND = "joint"
 _REPEATS = ("seed", "fold", "task_order")
 
 
@@ -29,7 +29,7 @@ class RunGroup:
 
     @property
     def is_upper_bound(self) -> bool:
-        return bool(self.settings["method"] == UPPER_BOUND)
+        return self.settings["method"] in UNBOUNDED
 
     @property
     def scenario(self) -> str:
@@ -68,7 +68,7 @@ def _settings(run: Run) -> Params:
     budget = settings.pop("budget")
     settings |= {f"options.{name}": value for name, value in settings.pop("options").items()}
     settings["cohort"] = f"{Path(run.config['cohort']).name} ({run.config['cohort_fingerprint'][:4]})"
-    return settings if run.settings.method == UPPER_BOUND else settings | {"K": budget}
+    return settings if run.settings.method in UNBOUNDED else settings | {"K": budget}
 
 
 def _name(own: Params, everyone: list[Params], without: tuple[str, ...]) -> str:

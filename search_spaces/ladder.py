@@ -53,7 +53,7 @@ class Ladder:
         return Proposal(overridden(self.base, choice | {"budget": budget}), pruning_thresholds(own))
 
     def extremes(self) -> list[SimulationSettings]:
-        """The usual settings, and those with each choice and each end of a range. Raises for any that is not allowed."""
+        """The usual settings, and those with each choice and each end of a range. Raises for any not allowed."""
         choices = [{}, *self.space.extremes()]
         return [resolved(parse(SimulationSettings, overridden(self.base, choice))) for choice in choices]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.errors import HemostreamError
 from ..core.s3 import fetch
+from ..data.crops import field_window_side
 from ..data.ingest.bags import Encoder
 from ..data.ingest.settings import DEFAULT_ENCODING, IngestSettings
 from ..data.ingest.sources import Source
@@ -24,11 +25,15 @@ def encoder_for(
         "feature_maps": settings.feature_maps or None,
     }
     given = {key: value for key, value in given.items() if value}
+    if settings.crop == "none" and settings.crop_side:
+        raise HemostreamError("crop_side needs --crop cell.")
+    if settings.crop == "none" or settings.crop_side:
+        given["crop_side"] = settings.crop_side or 0
     encoder: Encoder | None = None
     if not source.has_images:
-        if given.keys() - {"name"}:
+        if any(value for key, value in given.items() if key != "name"):
             raise HemostreamError(
-                "weights, image_size, views and feature_maps are for images. These are feature files."
+                "weights, image_size, views, feature_maps and the crop are for images. These are feature files."
             )
         record = {"name": settings.encoder or (stored["name"] if stored and not stored["hash"] else None), "hash": None}
     elif stored and "image_size" not in stored:
@@ -41,6 +46,8 @@ def encoder_for(
     else:
         from ..data.encoders import TimmEncoder
 
+        if not stored and "crop_side" not in given:
+            given["crop_side"] = field_window_side(path for paths in source.files.values() for path in paths)
         encoder = TimmEncoder(
             **{key: (stored or {}).get(key, usual) for key, usual in DEFAULT_ENCODING.items()} | given
         )
@@ -58,19 +65,27 @@ def _ensemble_folder(given: Mapping[str, Any], stored: Mapping[str, Any] | None)
     folder = classifier_in(fetch(place)) if place else None
     if by_record and not folder:
         raise HemostreamError(f"There is no ensemble at {place}. If it has moved, give its folder with --weights.")
-    if folder and given.keys() & {"image_size", "views", "feature_maps"}:
-        raise HemostreamError("An ensemble brings its own crop. Leave out image_size, views and feature_maps.")
+    if folder and given.keys() & {"image_size", "views", "feature_maps", "crop_side"}:
+        raise HemostreamError(
+            "An ensemble brings its own crop. Leave out image_size, views, feature_maps and the crop."
+        )
     return folder
 
 
 def require_same_encoder(expected: Mapping[str, Any], found: Mapping[str, Any]) -> None:
     """Our own encoders are told apart by their hash. Feature files have only the name that the user gave."""
     if expected["hash"] != found["hash"] or (not expected["hash"] and expected["name"] != found["name"]):
-        raise HemostreamError(f"These features come from {describe(found)}, and must come from {describe(expected)}.")
+        message = f"These features come from {describe(found)}, and must come from {describe(expected)}."
+        side = expected.get("crop_side")
+        if side != found.get("crop_side"):
+            message += f" Ingest the images with {f'--crop-side {side}' if side else '--crop none'}."
+        raise HemostreamError(message)
 
 
 def describe(record: Mapping[str, Any]) -> str:
     if not record["hash"]:
         return f"feature files of {record['name'] or 'an unnamed encoder'}"
     size = f" at {record['image_size']} px" if "image_size" in record else ""
+    if "crop_side" in record:
+        size += f", from a window of {record['crop_side']} px"
     return f"{record['name']}{size} (weights and preprocessing {record['hash'][:8]})"

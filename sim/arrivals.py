@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..core.dates import same_month
+from ..core.dates import period_end, same_month
 from ..core.errors import HemostreamError, some
 from ..data.samples import Sample
-from .calendar import period_end, with_dates
+from .calendar import with_dates
 from .settings import SimulationSettings
 from .splits import assign_splits, scored_split
 

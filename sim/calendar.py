@@ -45,12 +45,3 @@ def _seeded(samples: Sequence[Sample], settings: SimulationSettings) -> list[Sam
         return FIRST_DAY + dt.timedelta(start + int(share * (days - start)))
 
     return [replace(sample, received=received(sample)) for sample in samples]
-
-
-def period_end(day: dt.date, arrivals: str) -> dt.date:
-    """The last day of the day, the week (a Sunday) or the month."""
-    if arrivals == "weekly":
-        return day + dt.timedelta(6 - day.weekday())
-    if arrivals == "monthly":
-        return (day.replace(day=1) + dt.timedelta(32)).replace(day=1) - dt.timedelta(1)
-    return day

@@ -34,9 +34,9 @@ def replayed(cohort, settings):
     return replay
 
 
-def make_cohort(folder, samples, cells_of):
+def make_cohort(folder, samples, cells_of, dtype_of=lambda sample: np.float16):
     folder.mkdir(parents=True, exist_ok=True)
-    bags = [Bag(sample.sample_id, np.asarray(cells_of(sample), np.float16)) for sample in samples]
+    bags = [Bag(sample.sample_id, np.asarray(cells_of(sample), dtype_of(sample))) for sample in samples]
     write_manifest(folder, bags[0].cells.shape[1:], {"name": None, "hash": None})
     commit(folder, samples, write_shards(folder, bags))
     return Cohort(folder)

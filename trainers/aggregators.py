@@ -12,6 +12,8 @@ from ..core.plugins import import_class
 
 _HEADS = 4
 _INDUCING_POINTS = 8
+_RESIDUAL_SCALE = 0.1
+"""Embeddings start far smaller than a normalised block's output, which would otherwise drown them."""
 
 
 class Aggregator(nn.Module, ABC):
@@ -83,8 +85,8 @@ class Transformer(Attention):
         padding = None if mask is None else ~mask
         summary, _ = self.gather(points, cells, cells, key_padding_mask=padding, need_weights=False)
         context, _ = self.scatter(cells, summary, summary, need_weights=False)
-        embeddings = embeddings + context
-        return super().forward(embeddings + self.feed_forward(embeddings), mask)
+        embeddings = embeddings + _RESIDUAL_SCALE * context
+        return super().forward(embeddings + _RESIDUAL_SCALE * self.feed_forward(embeddings), mask)
 
 
 AGGREGATORS: dict[str, type[Aggregator]] = {

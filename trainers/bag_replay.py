@@ -1,6 +1,5 @@
 """The base of methods that remember bags, whole or shortened, rather than single cells."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from ..core.arrays import Array
 from ..core.errors import DoesNotFitError
 from ..core.hashing import stable_uniform
-from .memory import Rows, fair_shares
+from .memory import Rows, bytes_per_cell, fair_shares
 from .method import Arrival
 from .network_method import NetworkMethod
 
@@ -46,7 +45,7 @@ class BagReplay(NetworkMethod):
         return torch.nn.functional.normalize(torch.stack([output.pooled for output in self.outputs(bags)])).numpy()
 
     def capacity(self, arrival: Arrival) -> int:
-        cell_bytes = 2 * math.prod(self.setup.cell_shape) + _BYTES_BESIDE_A_CELL
+        cell_bytes = bytes_per_cell([*self.stored.bags(), *arrival.bags]) + _BYTES_BESIDE_A_CELL
         return max(0, min(self.setup.budget, (self.setup.budget_bytes - self.reserved_bytes(arrival)) // cell_bytes))
 
     def remember(self, arrival: Arrival) -> None:

@@ -49,10 +49,17 @@ def as_tensor(bag: Array) -> Tensor:
 
 def whole(bags: Sequence[Array], index: Array) -> Batch:
     """Every cell of the bags at `index`, padded to the longest."""
-    chosen = [as_tensor(bags[i]) for i in index]
+    chosen = [as_tensor(bag) for bag in _of_one_type([bags[i] for i in index])]
     mask = _mask(np.array([len(bag) for bag in chosen]))
     with hardware.autocast(torch.float32):  # A loss may call this, and autocast refuses to stack float16.
         return Batch(to_device(torch.stack(chosen) if mask is None else pad_sequence(chosen, True)), mask, index)
+
+
+def _of_one_type(bags: list[Array]) -> list[Array]:
+    """A cohort may hold a few bags in float32 among those in float16."""
+    if all(bag.dtype == bags[0].dtype for bag in bags):
+        return bags
+    return [bag.astype(np.float32, copy=False) for bag in bags]
 
 
 def _mask(sizes: Array) -> Tensor | None:
@@ -62,9 +69,10 @@ def _mask(sizes: Array) -> Tensor | None:
 def sampled(bags: Sequence[Array], index: Array, count: int, rng: np.random.Generator) -> Batch:
     """`count` cells of each bag at `index`, drawn with replacement so that small bags need no padding."""
     picks = rng.integers([[len(bags[i])] for i in index], size=(len(index), count))
-    cells = np.empty((len(index), count, *bags[0].shape[1:]), bags[0].dtype)
-    for row, i, pick in zip(cells, index, picks, strict=True):
-        bags[i].take(pick, axis=0, out=row, mode="clip")  # The default mode copies through a buffer.
+    chosen = _of_one_type([bags[i] for i in index])
+    cells = np.empty((len(index), count, *chosen[0].shape[1:]), chosen[0].dtype)
+    for row, bag, pick in zip(cells, chosen, picks, strict=True):
+        bag.take(pick, axis=0, out=row, mode="clip")  # The default mode copies through a buffer.
     return Batch(to_device(cells), None, index)
 
 
@@ -130,10 +138,7 @@ def batch_loader(
     return partial(sampled, bags, count=count, rng=rng) if count else partial(whole, bags)
 
 
-def shifted(batch: Batch, size: float, rng: np.random.Generator) -> Batch:
-    """With one Gaussian offset of each feature, or channel, for each bag."""
-    if not size:
-        return batch
-    bags, _, channels, *area = batch.cells.shape
-    offsets = size * rng.standard_normal((bags, 1, channels, *[1] * len(area)), np.float32)
-    return replace(batch, cells=batch.cells.float().add_(to_device(offsets)))
+def shifted(batch: Batch, size: Tensor, rng: np.random.Generator) -> Batch:
+    """With one Gaussian offset of each feature, or channel, for each bag. `size` has their standard deviations."""
+    offsets = to_device(rng.standard_normal((len(batch.cells), 1, *size.shape), np.float32))
+    return replace(batch, cells=batch.cells.float().add_(size * offsets))

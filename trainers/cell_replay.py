@@ -1,6 +1,5 @@
 """The base of methods that remember single cells: each gets a value, and each class keeps its most valuable."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 
@@ -11,8 +10,8 @@ from ..core.arrays import Array
 from ..core.errors import DoesNotFitError
 from ..core.settings import Settings, setting
 from .batches import Batch
-from .memory import Rows
-from .method import Arrival, Setup
+from .memory import Rows, bytes_per_cell
+from .method import Arrival
 from .network import Output
 from .network_method import NetworkMethod
 from .selection import best_by_class
@@ -27,10 +26,10 @@ class CellReplay(NetworkMethod):
     class Options(Settings):
         distillation: float = setting(5.0, "weight of the distillation loss", ge=0)
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        cell_bytes = 2 * math.prod(setup.cell_shape) + _BYTES_BESIDE_A_CELL
-        self.capacity = min(setup.budget, setup.budget_bytes // cell_bytes)
+    def capacity(self, arrival: Arrival) -> int:
+        """In cells."""
+        cell_bytes = bytes_per_cell([*self.stored.bags()[:1], *arrival.bags]) + _BYTES_BESIDE_A_CELL
+        return min(self.setup.budget, self.setup.budget_bytes // cell_bytes)
 
     def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
         weight: float = self.options.distillation
@@ -42,10 +41,10 @@ class CellReplay(NetworkMethod):
 
     def select(self, candidates: Rows, arrival: Arrival) -> Array:
         """Ascending indices of the cells to keep."""
-        return best_by_class(candidates["value"], candidates["label"], self.capacity)
+        return best_by_class(candidates["value"], candidates["label"], self.capacity(arrival))
 
     def remember(self, arrival: Arrival) -> None:
-        if self.capacity < arrival.classes:
+        if self.capacity(arrival) < arrival.classes:
             raise DoesNotFitError(f"A budget of {self.setup.budget} cannot hold a cell of {arrival.classes} classes.")
         sizes = [len(bag) for bag in arrival.bags]
         new = {"sample": np.repeat(arrival.serials, sizes), "label": np.repeat(arrival.labels.astype(np.int16), sizes)}

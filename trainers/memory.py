@@ -61,6 +61,11 @@ def budget_bytes(budget: int, cell_shape: tuple[int, ...]) -> int:
     return budget * math.prod(cell_shape) * 2 * 102 // 100
 
 
+def bytes_per_cell(bags: Sequence[Array]) -> int:
+    """In a table that holds cells of all these bags. One bag in float32 makes them all so."""
+    return max(bag[:1].nbytes for bag in bags)
+
+
 def fair_shares(wanted: Array, capacity: int) -> Array:
     """Share `capacity` equally. What one does not want goes to the others."""
     order = np.argsort(wanted, kind="stable")
@@ -75,4 +80,4 @@ def fair_shares(wanted: Array, capacity: int) -> Array:
 def among(rows: Array, stored: Array) -> Array:
     """(rows,): which have the very bytes of a stored row."""
     known = {row.tobytes() for row in stored}
-    return np.array([row.tobytes() in known for row in rows])
+    return np.array([row.tobytes() in known for row in rows.astype(stored.dtype)])

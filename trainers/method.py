@@ -1,5 +1,6 @@
 """What a continual-learning method is given, and what it must do."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ class Arrival:
     """True for a new class or a month's first arrival: the time for what papers do between tasks."""
     rng: np.random.Generator
     """The only source of chance that a method may use."""
+    day: dt.date | None = None
+    """On a calendar, the last day of the step. A task has none."""
 
     @property
     def classes(self) -> int:
@@ -76,7 +79,7 @@ class Method(ABC):
         """A method's own settings, given as `--options name=value`."""
 
     keeps_everything: ClassVar[bool] = False
-    """Only for the upper bound, which has no budget and is given `archive`."""
+    """Only for the upper bounds, which have no budget and are given `archive`."""
     archive: Callable[[int], Cells]
 
     def __init__(self, setup: Setup) -> None:

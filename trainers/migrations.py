@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from ..core.settings import Params
@@ -18,6 +19,9 @@ class StoredModel:
 
 def from_format_1(stored: StoredModel) -> StoredModel:
     weights = {_with_aggregator(name): tensor for name, tensor in stored.weights.items()}
+    for name in weights:
+        if name.endswith(".spread"):  # All features had the same.
+            weights[name] = weights[name] * torch.ones_like(weights[name.removesuffix("spread") + "centre"])
     return StoredModel(ADDED_SETTINGS | stored.settings, stored.memory, weights)
 
 

@@ -66,6 +66,7 @@ class Model:
             starts_task=starts_task,
             # Seeded by the position in the stream, so a resumed run has no generator to restore.
             rng=np.random.default_rng([self.settings.seed, first]),
+            day=day,
         )
         self.method.learn(arrival)
         # Processors round differently, and workers with unequal memories would take unequal numbers of steps.

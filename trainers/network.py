@@ -14,6 +14,9 @@ from ..core.errors import HemostreamError
 from . import winograd
 from .aggregators import find_aggregator
 
+_WIDEST = 4
+"""Times the median feature's spread."""
+
 
 class Output(NamedTuple):
     logits: Tensor
@@ -44,7 +47,7 @@ class Pooling(nn.Module):
         super().__init__()
         channels, *area = cell_shape
         self.register_buffer("centre", torch.zeros(channels, *[1] * len(area)))
-        self.register_buffer("spread", torch.ones(()))
+        self.register_buffer("spread", torch.ones_like(self.centre))
         self.layers = nn.Sequential()
         if not area:
             self.width, attention_width = 128, 32
@@ -65,14 +68,20 @@ class Pooling(nn.Module):
         return 0.5 / self.spread
 
     def standardise(self, cells: Tensor) -> None:
-        """Fix the input's centre and overall scale from `cells` (cells, *cell_shape).
+        """Fix the input's centre and scale from `cells` (cells, *cell_shape).
 
-        One scale serves all features, because a first arrival is too small to show each feature's range.
+        A first arrival is too small to show each feature's range, so they share one scale. Only a feature that is
+        plainly in larger units than the others is scaled down by itself.
         """
-        self.centre.copy_(cells.mean([0, *range(2, cells.ndim)], keepdim=True)[0])
-        spread = (cells - self.centre).square().mean().sqrt()
-        size = cells.square().mean().sqrt()
-        self.spread.fill_(float(spread if spread > 1e-3 * size else size or 1))
+        over = [0, *range(2, cells.ndim)]
+        self.centre.copy_(cells.mean(over, keepdim=True)[0])
+        own = (cells - self.centre).square().mean(over, keepdim=True)[0].sqrt()
+        if own.norm() <= 1e-5 * self.centre.norm():  # The cells are all the same, so only their size is known.
+            own = self.centre.abs()
+        usual = own[own > 0].median() if own.any() else torch.ones(())
+        excess = (own / (_WIDEST * usual)).clamp(min=1)
+        shared = (own / excess).square().mean().sqrt()
+        self.spread.copy_(excess * (float(shared) or 1))
 
     def forward(self, cells: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """cells (bags, cells, *cell_shape) of any type, mask (bags, cells) -> pooled, attention, embeddings."""
@@ -94,7 +103,8 @@ class Pooling(nn.Module):
 
     def _scaled(self, cells: Tensor) -> Tensor:
         """Centred before they are rounded to the products' type, in pieces that stay in a processor's cache."""
-        scaled, gain = torch.empty_like(cells, dtype=hardware.product_dtype()), self.gain
+        scaled = torch.empty_like(cells, dtype=hardware.product_dtype())
+        gain = self.gain.expand(cells.shape[1:]).contiguous()
         offset = (-gain * self.centre).expand(cells.shape[1:]).contiguous()
         count = math.ceil(cells.numel() / 2**18) if cells.is_cpu else 1
         for source, target in zip(cells.chunk(count), scaled.chunk(count), strict=True):

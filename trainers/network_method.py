@@ -1,6 +1,6 @@
 """The base of methods that train an attention network on each arrival and on what they remember."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -80,15 +80,22 @@ class NetworkMethod(Method):
         self.train_on(batch_loader(bags, len(arrival.bags), self.setup.recipe, arrival.rng), labels, arrival)
 
     def train_on(self, gather: Callable[[Array], Batch], labels: Array, arrival: Arrival) -> None:
+        steps = schedule(labels, len(arrival.bags), arrival.new_classes, self.setup.recipe, arrival.rng)
+        self.take_steps(steps, gather, labels, arrival)
+
+    def take_steps(
+        self, steps: Iterable[Array], gather: Callable[[Array], Batch], labels: Array, arrival: Arrival
+    ) -> None:
+        """Each of `steps` names its bags by their positions in `labels`."""
         recipe, fresh = self.setup.recipe, len(arrival.bags)
-        shift = recipe.stain_shift * float(self.trainer.network.pooling.spread)
-        steps = schedule(labels, fresh, arrival.new_classes, recipe, arrival.rng)
+        shift = recipe.stain_shift * self.trainer.network.pooling.spread
 
         def loss(batch: Batch) -> Tensor:
             return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
 
         def batch(index: Array, weight: float) -> Batch:
-            return replace(shifted(gather(index), shift, arrival.rng), fresh=fresh, weight=weight)
+            drawn = replace(gather(index), fresh=fresh, weight=weight)
+            return shifted(drawn, shift, arrival.rng) if recipe.stain_shift else drawn
 
         with distributed.per_rank_rng(arrival.rng):
             self.trainer.fit((batch(*distributed.shard(index)) for index in steps), loss)

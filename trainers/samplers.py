@@ -11,6 +11,8 @@ SAMPLES_PER_CLASS = 50
 """A new class must be told from every other, so its arrival counts as this many more samples for each class."""
 
 
+FEWEST_SAMPLES = 12
+"""A smaller arrival counts as this many, or a day with one sample would get a single step."""
 FRESH_SHARE = 0.25
 """The least share of a class's draws that goes to its new bags, which are only here now."""
 
@@ -30,7 +32,7 @@ def _shuffled(bags: int, recipe: Recipe, rng: np.random.Generator) -> list[Array
 def _balanced(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator) -> list[Array]:
     total = np.bincount(labels)
     new = np.bincount(labels[:fresh], minlength=len(total))
-    samples = fresh + SAMPLES_PER_CLASS * len(total) if new_classes else fresh
+    samples = fresh + SAMPLES_PER_CLASS * len(total) if new_classes else max(fresh, FEWEST_SAMPLES)
     steps = math.ceil(recipe.epochs * samples / recipe.batch_size)
 
     fresh_share = np.where(new > 0, np.maximum(new / np.maximum(total, 1), FRESH_SHARE), 0)

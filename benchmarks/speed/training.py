@@ -58,7 +58,7 @@ def convolutions(given: Namespace) -> None:
     network, label = AttentionMIL((512, 5, 5)), torch.zeros(1, dtype=torch.long)
     network.grow(8)
     bags = [torch.randn(500, 512, 5, 5).half().numpy()]
-    plain, cells = copy.deepcopy(network), torch.from_numpy(bags[0]) * network.pooling.gain.view(1)
+    plain, cells = copy.deepcopy(network), torch.from_numpy(bags[0]) * network.pooling.gain
     optimiser = torch.optim.SGD(plain.parameters(), 5e-4, momentum=0.9, nesterov=True)
 
     def plain_logits() -> torch.Tensor:

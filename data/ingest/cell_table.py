@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 
 from ...core.errors import HemostreamError, some
+from ..column_names import column_key
 from ..limits import MOST_FEATURES, require_bag_within_limits
 from ..samples import Cells
 from .features import FEATURE_NAMES, as_cells
-from .labels import COLUMN_NAMES, column_key
+from .labels import COLUMN_NAMES
 from .spreadsheets import tidy
 
 TABLE_SUFFIXES = (".parquet", ".arrow", ".feather", ".ipc")

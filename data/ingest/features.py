@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..limits import TooLargeError, require_bag_within_limits
+from ...core.arrays import Array
+from ..limits import LARGEST_VALUE, TooLargeError, require_bag_within_limits
 from ..samples import Cells
 
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".npy", ".pt")
 FEATURE_NAMES = ("features", "feats", "embeddings", "embedding")
+_JUDGED_CELLS = 8
 
 
 def read_features(path: Path) -> Cells:
@@ -37,11 +39,28 @@ def as_cells(values: np.ndarray[Any, Any]) -> Cells:
         raise ValueError("it has no cells")
     with np.errstate(over="ignore"):
         cells = np.ascontiguousarray(values, dtype=np.float16)
-    # All exponent bits set means NaN or infinity; numpy's own test on float16 is many times slower.
-    if (cells.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
-        finite = np.isfinite(values).all()
-        raise ValueError("it has values beyond float16's 65,504" if finite else "it has NaN or infinite values")
-    return cells
+        # All exponent bits set means NaN or infinity; numpy's own test on float16 is many times slower.
+        if (cells.view(np.uint16) & 0x7FFF).max() < 0x7C00 and not _blurs_a_feature(values, cells):
+            return cells
+        wide = np.ascontiguousarray(values, dtype=np.float32)
+    if not np.isfinite(values).all():
+        raise ValueError("it has NaN or infinite values")
+    if np.abs(wide).max() > LARGEST_VALUE:
+        raise ValueError(f"it has values beyond {LARGEST_VALUE:g}")
+    return wide
+
+
+def _blurs_a_feature(values: Array, rounded: Array) -> bool:
+    """Whether rounding is a good part of some feature's range, as it is for tiny units or for 5,000 give or take 5.
+
+    A small bag's range can be narrow by chance, so only a larger bag is judged, and on its first cells.
+    """
+    if values.dtype == np.float16 or len(values) < _JUDGED_CELLS:
+        return False
+    exact = values[:_JUDGED_CELLS].astype(np.float32)
+    error = np.abs(rounded[:_JUDGED_CELLS] - exact).max(0)
+    width = np.ptp(exact, axis=0)
+    return bool(((width > 0) & (error > width / 10)).any())
 
 
 def _load(path: Path) -> np.ndarray[Any, Any]:

@@ -3,12 +3,14 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ...core.errors import HemostreamError, refuse, some
+from ..column_names import column_key, find_column
 from ..samples import Sample
+from .columns import MISSING, kept_columns
 from .dates import date_order, parse_date
 from .features import FEATURE_SUFFIXES
 from .settings import IngestSettings
@@ -29,11 +31,15 @@ _SPLITS = {
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
 
 
-def read_labels(path: Path, settings: IngestSettings, known_labels: Iterable[str] = ()) -> dict[int, Sample]:
-    """Samples by row number. Diagnoses that differ only in case take the spelling of `known_labels`."""
+def read_labels(
+    path: Path, settings: IngestSettings, known_labels: Iterable[str] = (), known_columns: Sequence[str] = ()
+) -> dict[int, Sample]:
+    """Samples by row number. Diagnoses that differ only in case take the spelling of `known_labels`.
+
+    A cohort's `known_columns` are kept too, if the table has them.
+    """
     named = {role: name for role in COLUMN_NAMES if (name := getattr(settings, f"{role}_column"))}
     wanted = COLUMN_NAMES | {role: (column_key(name),) for role, name in named.items()}
     table = read_table(path, lambda row: {"id", "label"} <= _columns(row, wanted).keys())
@@ -44,6 +50,7 @@ def read_labels(path: Path, settings: IngestSettings, known_labels: Iterable[str
         for number, row in table.rows.items()
         if row != table.header
     }
+    kept = kept_columns(path, table, _names_to_keep(settings.columns, known_columns, table.header, columns))
     order = settings.date_order or date_order(
         (number, row.get(role, "")) for number, row in rows.items() for role in ("received", "diagnosed")
     )
@@ -59,7 +66,7 @@ def read_labels(path: Path, settings: IngestSettings, known_labels: Iterable[str
         except ValueError as error:
             problems.append(f"row {number}: {error}")
             continue
-        sample = replace(sample, label=sample.label and spelling[sample.label.casefold()])
+        sample = replace(sample, label=sample.label and spelling[sample.label.casefold()], columns=kept[number])
         first = first_row.setdefault(sample.sample_id, number)
         earlier = samples.setdefault(first, sample)
         clashes = [f"{key} {old} and {new}" for key, new in vars(sample).items() if (old := vars(earlier)[key]) != new]
@@ -67,6 +74,35 @@ def read_labels(path: Path, settings: IngestSettings, known_labels: Iterable[str
             problems.append(f"rows {first} and {number}: {sample.sample_id} has {', '.join(clashes)}")
     refuse(f"{path} has rows that cannot be used:", problems)
     return samples
+
+
+def _names_to_keep(asked: list[str], known: Sequence[str], header: list[str], roles: Mapping[str, int]) -> list[str]:
+    """In the cohort's spelling, where it has them already."""
+    by_heading = {find_column(name, header): name for name in known}
+    by_heading.pop(None, None)
+    for name in asked:
+        heading = find_column(name, header)
+        if heading == header[roles["label"]]:
+            raise HemostreamError(f"{heading} holds the diagnoses, so as a covariate it would give them away.")
+        by_heading.setdefault(heading or name, name)
+    return list(by_heading.values())
+
+
+def read_columns(path: Path, names: Sequence[str], id_column: str | None) -> dict[str, Mapping[str, str | None]]:
+    """By sample id, the columns `names` of a table that need not have diagnoses."""
+    wanted = {"id": (column_key(id_column),) if id_column else COLUMN_NAMES["id"]}
+    table = read_table(path, lambda row: bool(_columns(row, wanted)))
+    columns = _columns(table.header, wanted)
+    _check_columns(path, table, columns, ["id"])
+    by_id: dict[str, Mapping[str, str | None]] = {}
+    for number, values in kept_columns(path, table, names).items():
+        row = table.rows[number]
+        if any(row[len(table.header) :]):
+            raise HemostreamError(f"Row {number} of {path} has more values than the header has columns.")
+        sample_id = _without_suffix(row[columns["id"]]) if columns["id"] < len(row) else ""
+        if sample_id and by_id.setdefault(sample_id, values) != values:
+            raise HemostreamError(f"Row {number} of {path} gives {sample_id} other values than an earlier row does.")
+    return by_id
 
 
 def by_slide(patients: Mapping[int, Sample], path: Path) -> tuple[dict[int, Sample], list[str]]:
@@ -95,10 +131,6 @@ def by_slide(patients: Mapping[int, Sample], path: Path) -> tuple[dict[int, Samp
 def _without_suffix(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and (dot + suffix).lower() in FEATURE_SUFFIXES else name
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _columns(header: list[str], wanted: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
@@ -132,7 +164,7 @@ def _spellings(labels: list[str], known: Iterable[str]) -> dict[str, str]:
 def _sample(row: Mapping[str, str], order: str) -> Sample:
     if not row["id"]:
         raise ValueError("it has no sample id")
-    given = {role: text for role, text in row.items() if text.casefold() not in _MISSING}
+    given = {role: text for role, text in row.items() if text.casefold() not in MISSING}
     split = given.get("split")
     if split and split.casefold() not in _SPLITS:
         raise ValueError(f"the split is {split!r}, not train, validation or test")

@@ -1,6 +1,6 @@
 """Joining a label table to its samples' files, into a new or an existing cohort."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -30,6 +30,8 @@ class Ingested:
     """What the table changed about samples that the cohort already had."""
     skipped: list[str]
     """Every file or row that was left out, with the reason."""
+    contact_sheet: Path | None = None
+    """A picture of some cells as the encoder saw them, if images were added."""
 
 
 def existing_cohort(out: Path) -> Cohort | None:
@@ -46,7 +48,7 @@ def read_inputs(
 ) -> tuple[dict[int, Sample], Source]:
     """The table's samples by row number, and the files that there are."""
     known = {sample.label for sample in existing.samples if sample.label} if existing else set()
-    rows = read_labels(labels, settings, known)
+    rows = read_labels(labels, settings, known, existing.columns if existing else ())
     unmatched: list[str] = []
     if settings.slides:
         rows, unmatched = by_slide(rows, settings.slides)
@@ -68,12 +70,9 @@ def ingest(
     samples = {sample.sample_id: sample for sample in existing.samples} if existing else {}
     places = dict(existing.places) if existing else {}
     skipped = _unmatched(rows, source, samples)
-    changes = []
-    for row in rows.values():
-        if row.sample_id in samples:
-            changes += _revise(samples, row)
-        elif row.sample_id in source.files:
-            samples[row.sample_id] = row
+    changes = _take_over(samples, rows.values())
+    arriving = source.files.keys() - samples.keys()
+    samples |= {row.sample_id: row for row in rows.values() if row.sample_id in arriving}
     if (classes := len({sample.label for sample in samples.values()} - {None})) > MOST_CLASSES:
         raise HemostreamError(
             f"There are {classes:,} diagnoses, and the limit is {MOST_CLASSES:,}. Is the column right?"
@@ -83,6 +82,8 @@ def ingest(
     new = {name: paths for name, paths in source.files.items() if name in samples and name not in places}
     bags = usable(journalled(out, new, record["hash"], read) if source.has_images else read(list(new)), skipped)
     first = next(bags, None)
+    if existing:
+        write_manifest(out, existing.cell_shape, existing.encoder)  # It may be of an earlier format.
     if first:
         shape = existing.cell_shape if existing else first.cells.shape[1:]
         if not existing:
@@ -101,7 +102,7 @@ def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encod
     samples = {sample.sample_id: sample for sample in existing.samples}
     skipped = _unmatched(rows, source, samples)
     listed = {row.sample_id for row in rows.values()}
-    changes = [change for row in rows.values() if row.sample_id in samples for change in _revise(samples, row)]
+    changes = _take_over(samples, rows.values())
     changes += [f"{name} is not in the table" for name in samples.keys() - listed]
     # Encoding every image again would take as long as the ingest did, so only feature files are compared.
     names = [name for name in source.files if name in listed and not (encoder and name in samples)]
@@ -139,12 +140,32 @@ def _unmatched(rows: Mapping[int, Sample], source: Source, stored: Mapping[str, 
     ]
 
 
+def _take_over(samples: dict[str, Sample], rows: Iterable[Sample]) -> list[str]:
+    """Revise the stored `samples` by their rows, and say what changed. Gaps that are filled are only counted."""
+    changes = []
+    filled: Counter[str] = Counter()
+    for row in rows:
+        if row.sample_id not in samples:
+            continue
+        columns = dict(samples[row.sample_id].columns)
+        for name, value in row.columns.items():
+            old = columns.get(name)
+            columns[name] = value or old
+            if value and not old:
+                filled[name] += 1
+            elif value and value != old:
+                changes.append(f"{row.sample_id}: {name} {old} -> {value}")
+        changes += _revise(samples, row)
+        samples[row.sample_id] = replace(samples[row.sample_id], columns=columns)
+    return [f"{name}: given for {count} more samples" for name, count in filled.items()] + changes
+
+
 def _revise(samples: dict[str, Sample], row: Sample) -> list[str]:
     """An empty value in the table erases nothing, and a stored split never moves."""
     old = samples[row.sample_id]
     if row.split and row.split != old.split:
         raise HemostreamError(f"Sample {row.sample_id} is stored as {old.split}, and cannot move to {row.split}.")
-    given = vars(row) | {"patient_id": None if row.patient_id == row.sample_id else row.patient_id}
+    given = vars(row) | {"patient_id": None if row.patient_id == row.sample_id else row.patient_id, "columns": None}
     news: dict[str, Any] = {key: value for key, value in given.items() if value is not None and value != vars(old)[key]}
     revised = samples[row.sample_id] = replace(old, **news)
     if revised.received and revised.diagnosed and revised.diagnosed < revised.received:

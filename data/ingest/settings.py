@@ -12,6 +12,7 @@ DEFAULT_ENCODING: dict[str, Any] = {
     "image_size": 98,
     "views": 1,
     "feature_maps": False,
+    "crop_side": 0,
 }
 
 
@@ -28,9 +29,14 @@ class IngestSettings(Settings):
     views: int | None = setting(
         None, f"turns and mirror images of a cell to average over (default: {DEFAULT_ENCODING['views']})", ge=1, le=8
     )
+    crop: Literal["cell", "none"] | None = setting(
+        None, "cell cuts a window around the stained cell, unless the images are tight already (default: cell)"
+    )
+    crop_side: int | None = setting(None, "side of that window in pixels (default: from the cells' size)", ge=16)
     feature_maps: bool = setting(False, "store each cell's feature map in place of its pooled vector")
     append: bool = setting(False, "add new samples and diagnoses to an existing cohort")
     slides: Path | None = setting(None, "table of PATIENT and FILENAME, if the label table has a row a patient")
+    columns: list[str] = setting([], "other columns of the table to keep, as age,sex; no others are stored")
     id_column: str | None = setting(None, "column of sample ids, if its name is not a common one")
     patient_column: str | None = setting(None, "column of patient ids")
     label_column: str | None = setting(None, "column of diagnoses")

@@ -14,6 +14,8 @@ import polars as pl
 from ...core.errors import HemostreamError
 
 Rows = Iterator[tuple[int, list[str]]]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""Bytes that are valid UTF-8 are taken for it. In a table of numbers, any reading of a symbol looks as likely."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,10 @@ def _readings(path: Path) -> Iterator[Rows]:
         frame = pl.read_parquet(path, glob=False).fill_nan(None)
         yield _numbered([frame.columns, *frame.rows()])
     else:
-        text = charset_normalizer.from_path(path, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        readings = charset_normalizer.from_path(path, threshold=1, cp_isolation=_ENCODINGS)
+        text = min(readings, key=lambda reading: "utf_8" not in reading.could_be_from_charset, default="")
         for separator in ",;\t|":
-            lines = io.StringIO(str(text or ""), newline="")
+            lines = io.StringIO(str(text), newline="")
             yield _numbered(csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 

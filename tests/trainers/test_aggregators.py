@@ -34,8 +34,8 @@ def test_only_the_transformer_weighs_a_cell_by_its_company():
     torch.manual_seed(0)
     pair, companies = torch.randn(1, 2, 8), 3 * torch.randn(2, 1, 1, 8).expand(2, 1, 20, 8)
     attention, transformer = Attention(8, 4), Transformer(8, 4)
-    assert odds(attention, companies[0]) == pytest.approx(odds(attention, companies[1]), rel=1e-5)
-    assert odds(transformer, companies[0]) != pytest.approx(odds(transformer, companies[1]), rel=1e-3)
+    assert odds(attention, companies[0]) == pytest.approx(odds(attention, companies[1]), rel=1e-6)
+    assert odds(transformer, companies[0]) != pytest.approx(odds(transformer, companies[1]), rel=1e-4)
 
 
 @pytest.mark.parametrize("method", ["sketch", "comil", "ewc", "der", "pseudo-bag"])

@@ -6,6 +6,7 @@ METHODS = {
     "random": "random_cells:RandomCells",
     "finetune": "finetune:Finetune",
     "joint": "joint:Joint",
+    "retrain": "retrain:Retrain",
     "ewc": "ewc:EWC",
     "icarl": "icarl:ICaRL",
     "attention-icarl": "attention_icarl:AttentionICaRL",
@@ -15,3 +16,6 @@ METHODS = {
     "pseudo-bag": "pseudo_bag:PseudoBag",
     "lda": "lda:StreamingLDA",
 }
+
+UNBOUNDED = ("joint", "retrain")
+"""Those that keep everything, and have no budget."""

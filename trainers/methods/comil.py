@@ -31,12 +31,12 @@ class CoMIL(CellReplay):
         bag_cost, class_costs = self.options.bag_cost, self.options.class_costs
         if class_costs:
             costs = [class_costs.get(arrival.class_names[label], 1) for label in candidates.labels()]
-            return knapsack(candidates.bags("value"), costs, bag_cost, self.capacity)
+            return knapsack(candidates.bags("value"), costs, bag_cost, self.capacity(arrival))
         if not bag_cost:
             return super().select(candidates, arrival)
         wanted = np.bincount(candidates["label"]) + bag_cost * np.bincount(candidates.labels())
         keep = []
-        for label, share in enumerate(fair_shares(wanted, self.capacity)):
+        for label, share in enumerate(fair_shares(wanted, self.capacity(arrival))):
             if len(rows := np.flatnonzero(candidates["label"] == label)):
                 bags = candidates.take(rows).bags("value")
                 keep.append(rows[knapsack(bags, [1] * len(bags), bag_cost, int(share))])

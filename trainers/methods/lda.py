@@ -17,7 +17,7 @@ from ..method import Arrival, Method, Prediction
 class StreamingLDA(Method):
     @dataclass(frozen=True)
     class Options(Settings):
-        shrinkage: float = setting(0.1, "added to the covariance's diagonal, as a share of its mean", gt=0)
+        shrinkage: float = setting(0.1, "added to the covariance's diagonal, as a share of the usual variance", gt=0)
 
     def learn(self, arrival: Arrival) -> None:
         width = self.setup.cell_shape[0]
@@ -52,8 +52,15 @@ class StreamingLDA(Method):
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         classes = self.memory["classes"]
         covariance = self._scatter() / int(classes["count"].sum())
-        covariance.diagonal().add_(self.options.shrinkage * (float(covariance.diagonal().mean()) or 1))
+        covariance.diagonal().add_(self.options.shrinkage * _usual_variance(covariance.diagonal()))
         means = torch.from_numpy(classes["mean"]).double()
         weights = torch.linalg.solve(covariance, means.T)
         logits = bag_means(bags).double() @ weights - (means * weights.T).sum(1) / 2
         return Prediction(logits.softmax(1).float().numpy())
+
+
+def _usual_variance(variances: torch.Tensor) -> float:
+    """The mean, in which no feature counts for more than a hundred times the median. It would drown the others."""
+    if not variances.any():
+        return 1
+    return float(variances.clamp(max=100 * float(variances[variances > 0].median())).mean())

@@ -73,7 +73,7 @@ def test_what_cannot_be_used_is_listed_with_its_reason(tmp_path, bags, run):
     for name, values in {
         "d": np.zeros((0, 6)),
         "e": np.full((2, 6), np.nan),
-        "f": np.full((2, 6), 1e6),
+        "f": np.full((2, 6), 1e300),
         "g": np.ones(6),
     }.items():
         np.save(folder / f"{name}.npy", values)
@@ -85,7 +85,7 @@ def test_what_cannot_be_used_is_listed_with_its_reason(tmp_path, bags, run):
     reasons = {
         "sample d": "no cells",
         "sample e": "NaN",
-        "sample f": "float16",
+        "sample f": "beyond 1e+15",
         "sample g": "shape",
         "sample h": "row 9",
     }
@@ -203,3 +203,16 @@ def test_a_missing_encoder_is_an_error_not_a_random_one(tmp_path, run, settings,
     write_images(tmp_path / "images", IDS, 1)
     with pytest.raises(HemostreamError, match=message):
         run(IngestSettings(**settings), "images")
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(1e6, 1e5), (5000, 2), (0, 1e-9)])
+def test_a_feature_that_float16_would_lose_is_kept_in_float32(tmp_path, bags, run, centre, spread):
+    wide = np.random.default_rng(0).standard_normal((20, 6), np.float32)
+    np.save(tmp_path / "features" / "d.npy", wide)
+    wide[:, 2] = centre + spread * wide[:, 2]
+    for name, cells in (("e", wide), ("g", -wide)):
+        np.save(tmp_path / "features" / f"{name}.npy", cells)
+    cohort = run().cohort
+    np.testing.assert_array_equal(cohort.cells("e"), wide)
+    assert [cohort.cells(name).dtype for name in "defgh"] == ["float16", "float32", "float16", "float32", "float16"]
+    assert len(list(cohort.folder.glob("cells-*"))) == 2

@@ -99,3 +99,8 @@ def test_options_name_columns_and_settle_the_date_order(tmp_path):
 def test_doubt_and_mistakes_get_a_message_with_the_cause(tmp_path, content, message):
     with pytest.raises(HemostreamError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("label", ["≤5%", "β", "t(8;21)→", "Ph⁺", "µ"])
+def test_a_symbol_in_utf_8_is_not_taken_for_windows_text(tmp_path, label):
+    assert read(tmp_path, f"id,label\n1,7.4%\n2,{label}\n3,1 200\n")[1].label == label

@@ -134,10 +134,12 @@ def test_an_interrupted_ingest_encodes_only_what_is_left_or_has_changed(tmp_path
     with pytest.raises(KeyboardInterrupt):
         ingest(images, labels, tmp_path / "cohort", settings, stop)
     (images / "NA" / "0.png").unlink()
-    whole, read, usual = ingest(images, labels, tmp_path / "whole", settings), set(), TimmEncoder.read
-    monkeypatch.setattr(TimmEncoder, "read", lambda self, path: read.add(path.parent.name) or usual(self, path))
+    whole, encoded, usual = ingest(images, labels, tmp_path / "whole", settings), [], TimmEncoder.__call__
+    monkeypatch.setattr(
+        TimmEncoder, "__call__", lambda self, pixels: encoded.append(len(pixels)) or usual(self, pixels)
+    )
     resumed = ingest(images, labels, tmp_path / "cohort", settings)
-    assert read == {"NA", "p4"}
+    assert encoded == [2, 3]  # The images of NA, and of p4.
     assert (resumed.cohort.fingerprint, resumed.skipped) == (whole.cohort.fingerprint, whole.skipped)
     assert not (tmp_path / "cohort" / ".encoded").exists()
 

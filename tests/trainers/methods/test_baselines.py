@@ -1,5 +1,8 @@
 """What makes each baseline the method of its paper."""
 
+import datetime as dt
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from hemostream.api import DoesNotFitError, SimulationSettings
 from hemostream.data.synthetic import write_synthetic
 from hemostream.trainers.methods import METHODS
+from hemostream.trainers.methods.retrain import Retrain
+from hemostream.trainers.model import Model
 
 # Balanced accuracy at the end, and average accuracy. Each is 0.03 to 0.08 below what the method reaches.
 FLOORS = {
@@ -17,6 +22,7 @@ FLOORS = {
     "random": (0.79, 0.8),
     "finetune": (0.22, 0.4),
     "joint": (0.85, 0.84),
+    "retrain": (0.8, 0.8),
     "ewc": (0.22, 0.4),
     "icarl": (0.78, 0.79),
     "attention-icarl": (0.74, 0.69),
@@ -109,3 +115,29 @@ def test_streamed_lda_is_batch_lda(cohort):
     expected = (batch.decision_function(list(means.values())) - np.log(batch.priors_)).argmax(1)
     chosen = model.predict([cohort.cells(sample.sample_id) for sample in means]).probabilities.argmax(1)
     assert [model.classes[at] for at in chosen] == batch.classes_[expected].tolist()
+
+
+@pytest.mark.parametrize(
+    ("every", "trained"),
+    [("month", ["01-05", "01-20", "01-31", "03-02"]), ("week", ["01-05", "01-20", "02-02", "03-02"])],
+)
+def test_retrain_starts_again_at_each_periods_end_and_for_a_new_class(cohort, every, trained):
+    """January ends on a day with a diagnosis, and February does not. The 5th, 2nd and 2nd are Sundays."""
+    model = Model(quick(method="retrain", options={"every": every}), cohort.cell_shape, cohort.encoder)
+    days = {"01-05": "A", "01-08": "A", "01-20": "B", "01-31": "A", "02-02": "B", "02-26": "A", "03-02": "B"}
+    changed = []
+    for sample, (day, label) in zip(cohort.samples, days.items(), strict=False):
+        before = model.method.trainer.network
+        model.learn([replace(sample, label=label)], cohort, dt.date.fromisoformat(f"2025-{day}"))
+        if model.method.trainer.network is not before:
+            changed.append(day)
+    assert changed == trained
+
+
+def test_retrain_goes_on_while_held_out_samples_gain_and_returns_to_its_best_round(cohort, monkeypatch):
+    losses = iter([5, 4, 4.5, 3, 3.5, 3.2, 0])
+    monkeypatch.setattr(Retrain, "_loss_on", lambda self, samples: next(losses))
+    model = Model(quick(method="retrain", epochs=4, batch_size=1000), cohort.cell_shape, cohort.encoder)
+    model.learn(cohort.samples, cohort, None)
+    assert list(losses) == [0]
+    assert model.method.weights()["steps"] == 4 + 1  # A round has one step here, and the last is on all samples.

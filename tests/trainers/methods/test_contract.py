@@ -17,7 +17,8 @@ from hemostream.data.store import Cohort
 from hemostream.sim.arrivals import plan
 from hemostream.sim.replay import Replay
 from hemostream.trainers import snapshot
-from hemostream.trainers.methods import METHODS
+from hemostream.trainers.memory import Rows
+from hemostream.trainers.methods import METHODS, UNBOUNDED
 from hemostream.trainers.model import Model
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
@@ -71,8 +72,8 @@ def test_no_past_and_nothing_outside_the_counted_state(cohort, method, arrivals)
     before, learner.derived = learner.predict(bags).probabilities, None
     held = reachable(learner)
     np.testing.assert_array_equal(learner.predict(bags).probabilities, before)
-    assert any(isinstance(item, Cohort) for item in held) == (method == "joint")
-    if method == "joint":
+    assert any(isinstance(item, Cohort) for item in held) == (method in UNBOUNDED)
+    if method in UNBOUNDED:
         assert all(column.ndim == 1 for rows in learner.memory.values() for column in rows.values())
         return
     counted = [column for rows in learner.memory.values() for column in rows.values()]
@@ -118,7 +119,7 @@ def test_the_budget_is_hard(cohort, monkeypatch, method, arrivals, budget):
             sizes.append(sum(c.nbytes for rows in replay.model.method.memory.values() for c in rows.values()))
     except DoesNotFitError:
         assert budget == 3
-    assert method == "joint" or max(sizes, default=0) <= budget * 32 * 2 * 1.02
+    assert method in UNBOUNDED or max(sizes, default=0) <= budget * 32 * 2 * 1.02
 
 
 @both_modes
@@ -171,3 +172,22 @@ def test_awkward_streams(tmp_path, method, shape):
     assert second["probabilities"] == [1]
     assert np.isfinite(last["probabilities"]).all()
     assert replay.model.classes == ["X", "Y", "Z"]
+
+
+def test_one_feature_in_other_units_and_bags_beyond_float16(tmp_path, method):
+    """The first feature says nothing and is 10,000 times as large. Every fifth bag needs float32 for it."""
+    if method == "sketch":
+        pytest.xfail("Its axes have one scale for all features.")
+    rng = np.random.default_rng(0)
+    samples = [Sample(str(at), str(at), "AB"[at % 2], "train" if at < 40 else "test") for at in range(60)]
+
+    def cells(sample):
+        bag = rng.standard_normal((12, 8)) + 2 * (sample.label == "B") * (np.arange(8) % 2 - 0.5)
+        bag[:, 0] = 2e4 + 1e4 * rng.uniform(-1, 1, 12) + 6e4 * (int(sample.sample_id) % 5 == 0)
+        return bag
+
+    cohort = make_cohort(tmp_path, samples, cells, lambda s: np.float16 if int(s.sample_id) % 5 else np.float32)
+    replay = replayed(cohort, quick(method=method, epochs=5))
+    assert replay.summary().accuracy >= 0.9
+    for serial in replay.model.method.memory.get("cells", Rows()).serials():
+        assert replay.model.method.kept(serial, cohort.cells(replay.model.learned[serial].sample_id)).any()

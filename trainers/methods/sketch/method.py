@@ -104,7 +104,7 @@ class Sketch(NetworkMethod):
             turn = old.basis @ (new.basis / new.basis.square().sum(1, keepdim=True)).T
             for network in {self.trainer.network, self.trainer.model}:
                 weight, bias = (tensor.detach() for tensor in network.pooling.layers[0].parameters())
-                bias += weight @ old.basis @ (new.centre - old.centre) * network.pooling.gain
+                bias += weight * network.pooling.gain @ old.basis @ (new.centre - old.centre)
                 weight.copy_(weight @ turn)
         self.memory |= new.tables
 

@@ -1,0 +1,21 @@
+"""Matching the name of a column, whatever its case and spacing."""
+
+import re
+from collections.abc import Collection
+
+from ..core.errors import HemostreamError, some
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def find_column(name: str, names: Collection[str]) -> str | None:
+    """The closest spelling wins, so that `Neut%` and `Neut#` stay two columns."""
+    for form in (str, str.casefold, column_key):
+        found = [other for other in names if form(other) == form(name)]
+        if len(found) > 1:
+            raise HemostreamError(f"{name} could be any of the columns {some(found)}.")
+        if found:
+            return found[0]
+    return None

@@ -1,0 +1,73 @@
+"""A table's other columns, such as age or a blood count, with their numbers in one spelling."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ...core.errors import HemostreamError, some
+from ..column_names import find_column
+from .spreadsheets import Table
+
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+_NUMBER = re.compile(r"[<>=≤≥]* ?([-+]?\d[\d.,' ]*|[-+]?[.,]\d+)([eE][-+]?\d+)? ?%?")
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
+
+
+def kept_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, dict[str, str | None]]:
+    """By row number, the values of the columns `names`."""
+    kept: dict[int, dict[str, str | None]] = {number: {} for number in table.rows}
+    for name in names:
+        found = find_column(name, table.header)
+        if not found:
+            raise HemostreamError(f"{path} has no column {name}. Its columns are: {some(table.header, 30)}.")
+        at = table.header.index(found)
+        texts = {number: row[at] for number, row in table.rows.items() if at < len(row) and row != table.header}
+        given = {number: text for number, text in texts.items() if text.casefold() not in MISSING}
+        values = _with_plain_numbers(given, f"Column {found} of {path}")
+        for number, row in kept.items():
+            row[name] = values.get(number)
+    return kept
+
+
+def _with_plain_numbers(texts: Mapping[int, str], where: str) -> dict[int, str]:
+    """Numbers get a decimal point and no grouping. One beyond a limit, such as `<0.1`, counts as that limit."""
+    numbers = {row: match for row, text in texts.items() if (match := _NUMBER.fullmatch(text))}
+    digits = {row: re.sub("[' ]", "", match[1]) for row, match in numbers.items()}
+    decimal = _decimal_mark(digits, where)
+    grouping = "," if decimal == "." else "."
+    values = dict(texts)
+    for row, text in digits.items():
+        whole, point, fraction = text.partition(decimal)
+        if _is_grouped(whole, grouping):
+            whole = whole.replace(grouping, "")
+        if grouping not in whole and not re.search("[.,]", fraction):  # Else it is a code or a date, and stays.
+            values[row] = whole + ("." if point else "") + fraction + (numbers[row][2] or "")
+    return values
+
+
+def _decimal_mark(digits: Mapping[int, str], where: str) -> str:
+    """The one that the column's numbers prove. `1,234` proves nothing, and `1.234` is taken as written."""
+    proofs: dict[str, str] = {}
+    doubtful = []
+    for row, text in digits.items():
+        marks = re.findall("[.,]", text)
+        if not marks:
+            continue
+        if not _is_grouped(text, marks[-1]):
+            if marks.count(marks[-1]) == 1:
+                proofs.setdefault(marks[-1], f"row {row} ({text})")
+        elif len(marks) > 1:
+            proofs.setdefault("," if marks[-1] == "." else ".", f"row {row} ({text})")
+        elif marks == [","]:
+            doubtful.append(f"row {row} ({text})")
+    if len(proofs) == 2:
+        raise HemostreamError(f"{where} mixes decimal points, in {proofs['.']}, and commas, in {proofs[',']}.")
+    if doubtful and not proofs:
+        raise HemostreamError(
+            f"{where} has a comma in {doubtful[0]} that may mark decimals or thousands. Save it with neither."
+        )
+    return next(iter(proofs), ".")
+
+
+def _is_grouped(text: str, mark: str) -> bool:
+    return bool(re.fullmatch(_GROUPED.format(mark=mark), text))
