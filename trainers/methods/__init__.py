@@ -15,6 +15,7 @@ METHODS = {
     "derpp": "derpp:DERPlusPlus",
     "pseudo-bag": "pseudo_bag:PseudoBag",
     "lda": "lda:StreamingLDA",
+    "linear": "linear:Linear",
 }
 
 UNBOUNDED = ("joint", "retrain")
