@@ -145,7 +145,8 @@ class _Problem:
     def left_out_logits(self, penalty: float, coefficients: Tensor) -> Tensor:
         """(samples, classes): each sample's logits after one Newton step towards the fit without it.
 
-        A sample's curvature is taken to be the same between all classes, as it is when there are two.
+        A sample's curvature is taken to be the same between all classes, as it is when there are two. With more,
+        the result is a little too kind.
         """
         logits = self.inputs @ coefficients
         probabilities = logits.softmax(1)

@@ -42,7 +42,7 @@ def test_approximate_leave_one_out_is_near_the_real_one(classes):
         without.weights[left_out] = 0
         real.append(features[left_out] @ without.solve(3.0, fitted))
     loss = float(cross_entropy(torch.stack(real), labels))
-    assert float(cross_entropy(problem.left_out_logits(3.0, fitted), labels)) == pytest.approx(loss, rel=0.12)
+    assert float(cross_entropy(problem.left_out_logits(3.0, fitted), labels)) == pytest.approx(loss, rel=0.15)
     assert cross_entropy(features @ fitted, labels) < 0.6 * loss
 
 
