@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import api
+from ..data.samples import kept_names
 from ..data.store import Cohort
 from ..data.values import describe_values
 from ..report import tables
@@ -93,6 +94,6 @@ def _show_cohort(cohort: Cohort) -> None:
         print(f"Images: cut to a window of {side} px around the cell. A new cohort with --crop none keeps them whole.")
     elif "views" in cohort.encoder:
         print("Images: kept whole. A new cohort with --crop-side N cuts a window around the cell.")
-    for name in cohort.columns:
+    for name in kept_names(cohort.samples):
         print(f"Kept column {name}: {describe_values([sample.columns.get(name) for sample in cohort.samples])}.")
     print(f"Received: {min(dates)} to {max(dates)}." if dates else "No dates: calendar arrivals use a seeded calendar.")

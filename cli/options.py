@@ -23,7 +23,9 @@ def add_settings(parser: argparse._ArgumentGroup, kinds: Sequence[Any]) -> None:
             extra = {"metavar": "|".join(get_args(kind))}
         default = field.default_factory() if field.default_factory is not MISSING else field.default
         shown = ",".join(map(str, default)) if isinstance(default, list) else default
-        text = field.metadata["description"] + ("" if kind is bool or shown in (None, {}) else f" (default: {shown})")
+        text = field.metadata["description"] + (
+            "" if kind is bool or shown in (None, {}, "") else f" (default: {shown})"
+        )
         parser.add_argument(f"--{field.name.replace('_', '-')}", default=argparse.SUPPRESS, help=text, **extra)
 
 

@@ -11,10 +11,10 @@ def worker_death(error: object) -> HemostreamError:
     account = str(error)
     if "running low on memory" in account or "OutOfMemoryError" in account:
         cause = "Ray stopped it because its node ran out of memory"
-    elif "SIGKILL" in account:
+    elif "exits with a connection error" in account:
         cause = "Its process ended without a word, as it does when the system kills it for lack of memory"
     else:
-        cause = " ".join(account.split())
+        cause = account.strip().rpartition("\n")[2]
     death = HemostreamError(f"A worker died each time that it was started. {cause.rstrip('.')}.")
     death.add_note(account)
     return death

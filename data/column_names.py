@@ -1,7 +1,7 @@
 """Matching the name of a column, whatever its case and spacing."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ..core.errors import HemostreamError, some
 
@@ -19,3 +19,14 @@ def find_column(name: str, names: Collection[str]) -> str | None:
         if found:
             return found[0]
     return None
+
+
+def require_covariates(names: Sequence[str], kept: Collection[str]) -> None:
+    found = [find_column(name, kept) for name in names]
+    if absent := [name for name, column in zip(names, found, strict=True) if not column]:
+        raise HemostreamError(
+            f"The cohort has not kept the column {some(absent)} (it has: {some(kept, 30) or 'none'}). "
+            f"Add it with `ingest --append --columns {','.join(absent)}`."
+        )
+    if len(set(found)) < len(found):
+        raise HemostreamError(f"The covariates {some(names, 30)} name one column twice.")

@@ -1,7 +1,7 @@
 """What is known about a sample, apart from its cells."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,3 +25,8 @@ class Sample:
     diagnosed: dt.date | None = None
     columns: Mapping[str, str | None] = field(default_factory=dict, hash=False)
     """The values, as text, of the table's other columns that the user chose to keep. None is a gap."""
+
+
+def kept_names(samples: Iterable[Sample]) -> list[str]:
+    """The names of the kept columns."""
+    return list(dict.fromkeys(name for sample in samples for name in sample.columns))

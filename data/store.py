@@ -92,11 +92,6 @@ class Cohort:
         return list(self.batch(sample_id).column("image").to_pylist())
 
     @cached_property
-    def columns(self) -> list[str]:
-        """The names of the kept columns."""
-        return list(dict.fromkeys(name for sample in self.samples for name in sample.columns))
-
-    @cached_property
     def fingerprint(self) -> str:
         """A hash of the content, whatever the folder's name or the order of ingests."""
         rows = []

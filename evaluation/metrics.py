@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from .predictions import Predictions
 
 Floats = NDArray[np.float64]
+LEAST_PROBABILITY = 0.001
 
 
 def number(value: Any) -> float | None:
@@ -100,6 +101,15 @@ class Metrics:
 
     def correct(self) -> NDArray[np.bool_]:
         return np.asarray(self._labels == self._predicted)
+
+    def log_loss(self) -> Floats:
+        """Probabilities count as at least `LEAST_PROBABILITY`, so that one class not yet learned is not infinite."""
+        given = self._predictions.probabilities(self.classes)[np.arange(len(self._labels)), self._labels]
+        return ratio(self._weights @ -np.log(np.maximum(given, LEAST_PROBABILITY)), self._total)
+
+    def overconfidence(self) -> Floats:
+        """The mean probability of the diagnosis given, less the accuracy."""
+        return ratio(self._weights @ self._predictions.confidence(), self._total) - self.accuracy()
 
     def calibration_error(self, bins: int = 10) -> Floats:
         """Expected calibration error of the diagnosis given, over bins of equal width."""

@@ -8,7 +8,16 @@ from .continual import arrival_accuracy, average_accuracy, days_to_recognise, fi
 from .metrics import Metrics, number
 from .predictions import Predictions
 
-FINAL_METRICS = ("accuracy", "balanced_accuracy", "auroc", "f1", "weighted_f1", "kappa", "calibration_error")
+FINAL_METRICS = (
+    "accuracy",
+    "balanced_accuracy",
+    "auroc",
+    "f1",
+    "weighted_f1",
+    "kappa",
+    "calibration_error",
+    "log_loss",
+)
 """Those of the last holdout."""
 
 
@@ -23,6 +32,7 @@ class Summary(Mapping[str, Any]):
     weighted_f1: float | None = None
     kappa: float | None = None
     calibration_error: float | None = None
+    log_loss: float | None = None
     average_accuracy: float | None = None
     forgetting: float | None = None
     backward_transfer: float | None = None

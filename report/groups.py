@@ -79,5 +79,6 @@ def _name(own: Params, everyone: list[Params], without: tuple[str, ...]) -> str:
         implied = vars(RECIPES[own["recipe"]]).get(key, ...) == value
         differs = any(other.get(key, value) != value for other in peers)
         if differs and value is not None and not implied and key not in ("method", *without):
-            parts.append(f"{key.removeprefix('options.')}={value}")
+            shown = ",".join(value) or "none" if key == "covariates" else value
+            parts.append(f"{key.removeprefix('options.')}={shown}")
     return " ".join([own["method"], *parts])

@@ -29,7 +29,7 @@ class Section:
 
 def settings_table(settings: Sequence[Params], names: Sequence[str]) -> Table:
     def shown(value: object) -> str:
-        return tables.MISSING if value in (None, {}) else value if isinstance(value, str) else json.dumps(value)
+        return tables.MISSING if value in (None, {}, []) else value if isinstance(value, str) else json.dumps(value)
 
     keys = dict.fromkeys(key for own in settings for key in own)
     return Table("settings", ["Setting", *names], [[key, *(shown(own.get(key)) for own in settings)] for key in keys])

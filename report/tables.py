@@ -24,12 +24,13 @@ METRIC_NAMES = {
     "kappa": "Kappa",
     "backward_transfer": "Backward transfer",
     "calibration_error": "Calibration error",
+    "log_loss": "Log loss",
     "weighted_precision": "Precision",
     "weighted_recall": "Recall",
     "weighted_f1": "Weighted F1",
 }
 HEADLINE_SCORES = ("balanced_accuracy", "accuracy", "auroc", "average_accuracy", "forgetting", "arrival_accuracy")
-MORE_SCORES = ("f1", "kappa", "backward_transfer", "calibration_error")
+MORE_SCORES = ("f1", "kappa", "backward_transfer", "calibration_error", "log_loss")
 MISSING = "\N{EN DASH}"
 
 
@@ -57,7 +58,7 @@ def size(count: float | None) -> str:
 def spread(values: Sequence[float]) -> str:
     """The mean, and over several runs the standard deviation."""
     if len(values) < 2:
-        return score(values[0] if values else None)
+        return score(values[0] if len(values) else None)
     return f"{score(float(np.mean(values)))} \N{PLUS-MINUS SIGN} {np.std(values, ddof=1):.3f}"
 
 

@@ -36,7 +36,7 @@ from .trials import read_trials, results_of
 
 JUDGED_FROM = 0.5
 """The share of the classes that a trial must have learned before it is judged. Few classes are easy for any setting."""
-_FIXED = ("method", "budget", "options", "recipe", "label_delay", "seed")
+_FIXED = ("method", "budget", "options", "covariates", "recipe", "label_delay", "seed")
 _SEARCHABLE = [field.name for field in fields(ModelSettings) if field.name not in _FIXED]
 
 

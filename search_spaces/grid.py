@@ -43,6 +43,8 @@ def combinations(settings: SweepSettings) -> list[Params]:
         "fold": list(range(settings.folds or 1)),
         **settings.grid,
     }
+    if "covariates" in axes:  # In an option's text, commas part the grid's values.
+        axes["covariates"] = [_covariate_names(value) for value in axes["covariates"]]
     if empty := [name for name, values in axes.items() if not values]:
         raise HemostreamError(f"The grid has no values for {empty[0]}.")
     base = simulation_part(settings)
@@ -54,3 +56,10 @@ def trial_name(settings: SimulationSettings) -> str:
     hashed = {name: value for name, value in asdict(settings).items() if (name, value) not in ADDED_SETTINGS.items()}
     digest = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:8]
     return re.sub(r"[^\w.-]", "_", f"{settings.method}-K{settings.budget}-seed{settings.seed}-{digest}")
+
+
+def _covariate_names(value: object) -> object:
+    """From `age+wbc`, or `none`."""
+    if not isinstance(value, str):
+        return value
+    return [] if value == "none" else value.split("+")

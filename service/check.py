@@ -34,6 +34,6 @@ class Check:
     def _hits(self, model: Model, samples: Sequence[Sample]) -> Counter[str]:
         if not model.classes:
             return Counter()
-        chosen = model.predict([self.cohort.cells(sample.sample_id) for sample in samples]).probabilities.argmax(1)
+        chosen = model.predict_samples(samples, self.cohort).probabilities.argmax(1)
         pairs = zip((str(sample.label) for sample in samples), chosen, strict=True)
         return Counter(label for label, at in pairs if model.classes[at].casefold() == label.casefold())

@@ -1,6 +1,6 @@
 """What `predict` says: a diagnosis for each sample or, with an ensemble, a class for each cell image."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,15 +11,19 @@ import pyarrow as pa
 from ..core.arrays import Array
 from ..core.arrow import write_parquet
 from ..core.csv_files import csv_text
-from ..core.errors import refuse
+from ..core.errors import HemostreamError, refuse, some
 from ..core.files import write_text
 from ..core.progress import Progress
+from ..data.column_names import find_column
 from ..data.images import read_images
 from ..data.ingest.bags import read_bags, usable
+from ..data.ingest.labels import read_columns
 from ..data.ingest.settings import IngestSettings
 from ..data.ingest.sources import find_images, find_samples
+from ..data.samples import kept_names
 from ..data.store import Cohort, is_cohort
 from ..data.writer import Bag
+from ..trainers.covariate_features import Columns
 from ..trainers.model import Model
 from .compatibility import require_compatible, require_shape
 from .encoding import encoder_for
@@ -51,11 +55,12 @@ class Diagnoses:
 
 def diagnose_samples(model: Model, source: Path, settings: PredictSettings, progress: Progress) -> Diagnoses:
     skipped: list[str] = []
-    bags, total = _read(model, source, settings, skipped)
+    bags, names = _read(model, source, settings, skipped)
+    columns = _covariates(model, source, names, settings)
     parts = []
     while some_bags := list(islice(bags, _BAGS_AT_ONCE)):
-        parts.append(_diagnosed(model, some_bags, settings))
-        progress(_BAGS_AT_ONCE * (len(parts) - 1) + len(some_bags), total)
+        parts.append(_diagnosed(model, some_bags, columns, settings))
+        progress(_BAGS_AT_ONCE * (len(parts) - 1) + len(some_bags), len(names))
     return _joined(parts, skipped)
 
 
@@ -79,22 +84,40 @@ def classify_cells(folder: Path, source: Path, settings: PredictSettings, progre
     return _joined(parts, skipped)
 
 
-def _read(model: Model, source: Path, settings: PredictSettings, skipped: list[str]) -> tuple[Iterator[Bag], int]:
-    """The bags, as they are read, and how many there are at most."""
+def _read(model: Model, source: Path, settings: PredictSettings, skipped: list[str]) -> tuple[Iterator[Bag], list[str]]:
+    """The bags, as they are read, and the ids of all that were found."""
     if is_cohort(source):
         cohort = require_compatible(model, Cohort(source))
         bags = (Bag(name, cohort.cells(name), cohort.images(name)) for name in cohort.places)
-        return bags, len(cohort.places)
+        return bags, list(cohort.places)
     found = find_samples(source, prefer_images="image_size" in model.encoder)
     wanted = IngestSettings(encoder=settings.encoder, weights=settings.weights)
     encoder, _ = encoder_for(found, wanted, model.encoder)
-    return usable(read_bags(found, found.files, encoder), skipped), len(found.files)
+    return usable(read_bags(found, found.files, encoder), skipped), list(found.files)
 
 
-def _diagnosed(model: Model, bags: Sequence[Bag], settings: PredictSettings) -> Any:
+def _covariates(model: Model, source: Path, names: list[str], settings: PredictSettings) -> Mapping[str, Columns]:
+    """By sample id. A sample without a row is refused, since that is more often a wrong id than a want of values."""
+    wanted = model.settings.covariates
+    if not wanted:
+        if settings.table:
+            raise HemostreamError("The model has no covariates, so it has no use for --table.")
+        return {name: {} for name in names}
+    if settings.table:
+        columns = read_columns(settings.table, wanted, settings.id_column)
+        if absent := [name for name in names if name not in columns]:
+            raise HemostreamError(f"{settings.table} has no row for {some(absent)}. A row's values may be empty.")
+        return columns
+    samples = Cohort(source).samples if is_cohort(source) else []
+    if not all(find_column(name, kept_names(samples)) for name in wanted):
+        raise HemostreamError(f"The model also diagnoses by {some(wanted, 30)}. Give a table of them with --table.")
+    return {sample.sample_id: sample.columns for sample in samples}
+
+
+def _diagnosed(model: Model, bags: Sequence[Bag], columns: Mapping[str, Columns], settings: PredictSettings) -> Any:
     for bag in bags:
         require_shape(model, bag.cells.shape[1:], f"Sample {bag.sample_id}")
-    prediction = model.predict([bag.cells for bag in bags])
+    prediction = model.predict([bag.cells for bag in bags], [columns[bag.sample_id] for bag in bags])
     probabilities = prediction.probabilities.astype(float)
     review = probabilities.max(1) < settings.review_below
     unfamiliar = pa.nulls(len(bags), pa.bool_())

@@ -18,6 +18,7 @@ class UpdateSettings(BagTrainingSettings):
     method: str | None = optional(ModelSettings, "method", _MODELS)
     budget: int | None = optional(ModelSettings, "budget", _MODELS)
     options: dict[str, Any] | None = optional(ModelSettings, "options")
+    covariates: list[str] | None = optional(ModelSettings, "covariates")
     recipe: Literal["fast", "paper"] | None = optional(ModelSettings, "recipe", _MODELS)
     precision: Literal["auto", "float32", "bfloat16"] | None = optional(ModelSettings, "precision", _MODELS)
     label_delay: int | None = optional(ModelSettings, "label_delay", _MODELS)
@@ -32,5 +33,9 @@ class UpdateSettings(BagTrainingSettings):
 class PredictSettings(Settings):
     review_below: float = setting(0.0, "send samples to manual review whose confidence is below this", ge=0, le=1)
     attended: int = setting(5, "how many of the most attended cells to name", ge=0)
+    table: Path | None = setting(
+        None, "table with the samples' covariates, if the model has any (default: the cohort's)"
+    )
+    id_column: str | None = setting(None, "its column of sample ids, if the name is not a common one")
     encoder: str | None = setting(None, "name of what made the feature files, to check against the model's")
     weights: str | None = setting(None, "where the encoder's weights file is now, if it has moved")

@@ -9,7 +9,8 @@ from ..core.errors import refuse
 from ..core.files import require_empty
 from ..core.progress import Progress
 from ..core.settings import Params, given
-from ..data.samples import Sample
+from ..data.column_names import require_covariates
+from ..data.samples import Sample, kept_names
 from ..data.store import Cohort
 from ..sim.calendar import diagnosis_date
 from ..trainers.defaults import resolved
@@ -35,8 +36,11 @@ class Update:
 def update_model(path: Path, cohort: Cohort, settings: UpdateSettings, progress: Progress) -> Update:
     """Learn the cohort's diagnoses that the model at `path` has not yet seen. A folder without a model gets one."""
     folder, model = _open_or_start(path, cohort, settings)
-    require_compatible(model, cohort)
-    check = Check(model, require_compatible(model, Cohort(settings.check))) if settings.check else None
+    check_cohort = Cohort(settings.check) if settings.check else None
+    for own in filter(None, (cohort, check_cohort)):
+        require_compatible(model, own)
+        require_covariates(model.settings.covariates, kept_names(own.samples))
+    check = Check(model, check_cohort) if check_cohort else None
 
     def excluded(patient: str) -> bool:
         return folder.has_forgotten(patient) or bool(check and patient in check.patients)

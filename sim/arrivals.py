@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from ..core.dates import period_end, same_month
 from ..core.errors import HemostreamError, some
-from ..data.samples import Sample
+from ..data.column_names import require_covariates
+from ..data.samples import Sample, kept_names
 from .calendar import with_dates
 from .settings import SimulationSettings
 from .splits import assign_splits, scored_split
@@ -33,6 +34,7 @@ class Plan:
 
 
 def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
+    require_covariates(settings.covariates, kept_names(samples))
     by_tasks = settings.arrivals == "tasks"
     samples = assign_splits(samples if by_tasks else with_dates(samples, settings), settings)
     samples.sort(key=lambda sample: sample.sample_id)

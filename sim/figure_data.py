@@ -56,7 +56,7 @@ def _attended(replay: Replay, cohort: Cohort) -> Iterator[AttendedCell]:
         images = cohort.images(name)
         if not images[0]:
             continue
-        prediction = replay.model.predict([cohort.cells(name)])
+        prediction = replay.model.method.predict([cohort.cells(name)])
         for attention in prediction.attention or ():
             for cell in prediction.most_attended(0, CELLS_ATTENDED):
                 yield AttendedCell(name, label, predicted, str(images[cell]), float(attention[cell]))

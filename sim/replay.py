@@ -70,7 +70,7 @@ class Replay:
     def _diagnose(self, samples: Sequence[Sample], phase: str, day: dt.date | None, cohort: Cohort, plan: Plan) -> None:
         if not samples or not distributed.is_rank_zero():
             return
-        prediction = self.model.predict([cohort.cells(sample.sample_id) for sample in samples])
+        prediction = self.model.predict_samples(samples, cohort)
         classes, count = self.model.classes, len(samples)
         columns = {
             "sample_id": [sample.sample_id for sample in samples],

@@ -81,3 +81,10 @@ def among(rows: Array, stored: Array) -> Array:
     """(rows,): which have the very bytes of a stored row."""
     known = {row.tobytes() for row in stored}
     return np.array([row.tobytes() in known for row in rows.astype(stored.dtype)])
+
+
+def latest_by_class(labels: Array, capacity: int) -> Array:
+    """Ascending indices of each class's last rows, within an equal share of `capacity`."""
+    shares = fair_shares(np.bincount(labels), min(capacity, len(labels)))
+    latest = [np.flatnonzero(labels == label)[::-1][:share] for label, share in enumerate(shares)]
+    return np.sort(np.concatenate(latest))

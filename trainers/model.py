@@ -1,6 +1,7 @@
 """A method together with what it has learned. A simulation and a model in service both learn through this class."""
 
 import datetime as dt
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ from ..core.dates import same_month
 from ..core.errors import DoesNotFitError
 from ..data.samples import Cells, Sample
 from ..data.store import Cohort
+from .covariate_features import Columns
+from .covariates import CovariateExpert, reserved_cells
+from .memory import Rows, budget_bytes
 from .method import Arrival, Prediction, Setup
 from .registry import find_method
 from .settings import ModelSettings, model_part
@@ -37,10 +41,13 @@ class Model:
         self.settings = model_part(settings)
         self.encoder = dict(encoder)
         dtype = hardware.compute_dtype(settings.precision)
-        self.setup = Setup(
-            tuple(cell_shape), settings.budget, settings.seed, settings.training_recipe(), dtype, settings.options
-        )
+        cell_shape = tuple(cell_shape)
+        self.budget_bytes = budget_bytes(settings.budget, cell_shape)
+        budget = settings.budget - reserved_cells(len(settings.covariates), settings.budget, cell_shape)
+        self.setup = Setup(cell_shape, budget, settings.seed, settings.training_recipe(), dtype, settings.options)
         self.method = find_method(settings.method)(self.setup)
+        room = sys.maxsize if self.method.keeps_everything else self.budget_bytes - self.setup.budget_bytes
+        self.covariates = CovariateExpert(settings.covariates, room) if settings.covariates else None
         self.classes: list[str] = []
         self.learned: list[Learned] = []
         self.last_day: dt.date | None = None
@@ -68,16 +75,27 @@ class Model:
             rng=np.random.default_rng([self.settings.seed, first]),
             day=day,
         )
+        covariate_tables = self._covariate_tables(arrival, [sample.columns for sample in samples])
         self.method.learn(arrival)
+        self.method.memory |= covariate_tables
         # Processors round differently, and workers with unequal memories would take unequal numbers of steps.
         self.method.memory = distributed.broadcast(self.method.memory)
         self._require_within_budget()
 
+    def _covariate_tables(self, arrival: Arrival, columns: Sequence[Columns]) -> dict[str, Rows]:
+        """Before the method learns the arrival, which is then a fair test of it."""
+        if not self.covariates:
+            return {}
+        old_classes = arrival.classes - arrival.new_classes
+        is_a_test = old_classes > 1 and (arrival.labels < old_classes).any()
+        before = self.method.predict(arrival.bags).probabilities if is_a_test else None
+        return self.covariates.tables_after(self.method.memory, arrival, columns, before)
+
     def _require_within_budget(self) -> None:
-        if not self.method.keeps_everything and self.memory_bytes > self.setup.budget_bytes:
+        if not self.method.keeps_everything and self.memory_bytes > self.budget_bytes:
             raise DoesNotFitError(
                 f"{self.settings.method} holds {self.memory_bytes:,} bytes, and a budget of {self.settings.budget} "
-                f"allows {self.setup.budget_bytes:,}."
+                f"allows {self.budget_bytes:,}."
             )
 
     def erase(self, serials: Collection[int]) -> None:
@@ -88,10 +106,20 @@ class Model:
         self.method.derived = None
         self.learned = [ERASED if serial in serials else entry for serial, entry in enumerate(self.learned)]
 
-    def predict(self, bags: Sequence[Cells]) -> Prediction:
+    def predict(self, bags: Sequence[Cells], columns: Sequence[Columns] = ()) -> Prediction:
+        """`columns` has each bag's kept columns. Only a model with covariates needs them."""
         if not self.classes or not bags:
             return Prediction(np.zeros((len(bags), len(self.classes)), np.float32))
-        return self.method.predict(bags)
+        prediction = self.method.predict(bags)
+        if not self.covariates:
+            return prediction
+        combined = self.covariates.combined(self.method.memory, prediction.probabilities, columns)
+        return prediction._replace(probabilities=combined)
+
+    def predict_samples(self, samples: Sequence[Sample], cohort: Cohort) -> Prediction:
+        return self.predict(
+            [cohort.cells(sample.sample_id) for sample in samples], [sample.columns for sample in samples]
+        )
 
     @property
     def memory_bytes(self) -> int:

@@ -7,7 +7,7 @@ from ..core.settings import Params, given, setting
 from .methods import METHODS
 from .recipes import RECIPES, Recipe, TrainingSettings
 
-ADDED_SETTINGS: Params = {"aggregator": "attention"}
+ADDED_SETTINGS: Params = {"aggregator": "attention", "covariates": []}
 """Settings that format 1 lacks, with the value that everything stored in it had."""
 
 
@@ -29,6 +29,7 @@ class ModelSettings(BagTrainingSettings):
     method: str = setting("sketch", f"{', '.join(METHODS)}, or your own as module:Class")
     budget: int = setting(5000, "memory, as the bytes of this many float16 cells (K)", ge=0)
     options: dict[str, Any] = setting({}, "the method's own settings, as name=value,...")
+    covariates: list[str] = setting([], "kept columns of the cohort that the model also diagnoses by, as age,wbc")
     recipe: Literal["fast", "paper"] = setting("fast", "how the network is trained")
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "auto is bfloat16 where the hardware has it")
     label_delay: int = setting(7, "days until a diagnosis, for samples without that date", ge=0)

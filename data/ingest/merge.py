@@ -11,7 +11,7 @@ from ...core.errors import HemostreamError, refuse, some
 from ...core.files import read_versioned, require_empty
 from ...core.progress import Progress
 from ..limits import MOST_CLASSES
-from ..samples import Sample
+from ..samples import Sample, kept_names
 from ..store import FORMAT_VERSION, MANIFEST, Cohort, Place, is_cohort
 from ..stratification import with_splits
 from ..writer import Bag, commit, digest, write_manifest, write_shards
@@ -48,7 +48,7 @@ def read_inputs(
 ) -> tuple[dict[int, Sample], Source]:
     """The table's samples by row number, and the files that there are."""
     known = {sample.label for sample in existing.samples if sample.label} if existing else set()
-    rows = read_labels(labels, settings, known, existing.columns if existing else ())
+    rows = read_labels(labels, settings, known, kept_names(existing.samples) if existing else ())
     unmatched: list[str] = []
     if settings.slides:
         rows, unmatched = by_slide(rows, settings.slides)

@@ -50,7 +50,7 @@ def test_a_trial_whose_worker_keeps_dying_says_why(cohort, tmp_path):
     complete, failed = sweep(cohort.folder, tmp_path, settings).trials
     assert (complete.status, failed.status) == ("complete", "failed")
     assert "lack of memory" in failed.outcome.cause
-    assert "SIGKILL" in (tmp_path / "errors" / f"{failed.name}.txt").read_text()
+    assert "The actor died" in (tmp_path / "errors" / f"{failed.name}.txt").read_text()
 
 
 def test_a_sweep_matches_plain_runs_lists_failures_and_widens(cohort, tmp_path):

@@ -111,3 +111,9 @@ def test_weighted_scores_match_scikit_learn():
     assert found == pytest.approx(
         reference.precision_recall_fscore_support(labels, predicted, average="weighted", zero_division=0)[:3]
     )
+
+
+def test_log_loss_floors_a_class_that_the_model_lacks():
+    metrics = Metrics(predictions_of([row("A", "A", 0.8), row("B", "A", 0.8), row("D", "A", 0.8)]))
+    assert metrics.log_loss() == pytest.approx(-np.log([0.8, 0.1, 0.001]).mean())
+    assert metrics.overconfidence() == pytest.approx(0.8 - 1 / 3)

@@ -12,7 +12,7 @@ from ...core.settings import Settings, setting
 from ...data.samples import Cells
 from ..batches import bag_means
 from ..logistic import Logistic
-from ..memory import Rows, fair_shares
+from ..memory import Rows, latest_by_class
 from ..method import Arrival, Method, Prediction, Setup
 
 
@@ -49,9 +49,7 @@ class Linear(Method):
                 f"A mean cell for each of {len(counts)} classes takes {len(counts) * row_bytes:,} bytes, and a budget "
                 f"of {self.setup.budget} allows {self.setup.budget_bytes:,}."
             )
-        shares = fair_shares(counts, capacity)
-        newest = [np.flatnonzero(rows["label"] == label)[::-1][:share] for label, share in enumerate(shares)]
-        return rows.take(np.sort(np.concatenate(newest)))
+        return rows.take(latest_by_class(rows["label"], capacity))
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         assert self.logistic

@@ -7,6 +7,7 @@ from hemostream.api import ingest
 from hemostream.core.errors import HemostreamError
 from hemostream.data.ingest.labels import read_labels
 from hemostream.data.ingest.settings import IngestSettings
+from hemostream.data.samples import kept_names
 
 
 def values(tmp_path, texts):
@@ -66,7 +67,7 @@ def test_only_the_named_columns_are_stored(run):
 
 def test_an_append_adds_columns_goes_on_reading_them_and_erases_nothing(run):
     first = run([("id", "label", "age"), ("a", "X", 61), ("b", "Y", 40)]).cohort
-    assert first.columns == []
+    assert kept_names(first.samples) == []
     with pytest.raises(HemostreamError, match="--append"):
         run([("id", "label", "age"), ("a", "X", 61), ("b", "Y", 40)], columns=["age"])
     added = run([("id", "label", "age"), ("a", "X", 61), ("b", "Y", 40)], columns=["age"], append=True)
