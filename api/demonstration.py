@@ -1,4 +1,4 @@
-"""`demo`: three methods on the synthetic cohort."""
+"""`demo`: four methods on the synthetic cohort."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ..search_spaces.folder import Sweep
 from ..search_spaces.settings import SweepSettings
 from .searches import sweep
 
-METHODS = ["sketch", "comil", "joint"]
+METHODS = ["sketch", "comil", "linear", "retrain"]
 
 
 def demo(out: Path | str = "hemostream-demo", resources: Resources | None = None, progress: Progress = quiet) -> Sweep:

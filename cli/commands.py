@@ -19,7 +19,7 @@ from .terminal import progress, show_list, show_table
 
 
 def demo(arguments: Namespace, resources: api.Resources) -> None:
-    print("Comparing three methods on a synthetic cohort, as its eight diagnoses arrive two at a time.")
+    print("Comparing four methods on a synthetic cohort, as its eight diagnoses arrive two at a time.")
     with progress("runs") as shown:
         result = api.demo(arguments.out, resources, shown)
     _show_runs(result.runs, result.trials, result.folder)

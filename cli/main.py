@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    demo = _command(commands, "demo", "commands.demo", "compare three methods on a synthetic cohort", [api.Resources])
+    demo = _command(commands, "demo", "commands.demo", "compare four methods on a synthetic cohort", [api.Resources])
     demo.add_argument("--out", type=Path, default=Path("hemostream-demo"), help="folder (default: hemostream-demo)")
 
     ingest = _command(

@@ -19,8 +19,11 @@ class Job:
     def __init__(
         self, resources: Resources, out: Mirror, inputs: Sequence[Path], modules: Sequence[Path], stack: ExitStack
     ) -> None:
-        self.resources, self.out = resources, out
-        self._inputs, self._modules, self._stack = inputs, modules, stack
+        self.resources = resources
+        self.out = out
+        self._inputs = inputs
+        self._modules = modules
+        self._stack = stack
         self.workers_write = True
         """If not, the nodes need not share `out`."""
 

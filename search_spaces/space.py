@@ -73,7 +73,8 @@ def _distribution(name: str, given: Any, usual: Any) -> BaseDistribution:
             return CategoricalDistribution([float(value) if isinstance(usual, float) else value for value in given])
         if given.keys() - {"log"} != {"low", "high"}:
             raise ValueError(f"it has {', '.join(given)}")
-        low, high, log = float(given["low"]), float(given["high"]), bool(given.get("log"))
+        low, high = float(given["low"]), float(given["high"])
+        log = bool(given.get("log"))
         if isinstance(usual, int) or (usual is None and low.is_integer() and high.is_integer()):
             return IntDistribution(int(low), int(high), log=log)
         return FloatDistribution(low, high, log=log)

@@ -65,6 +65,7 @@ def test_the_demo_compares_its_methods_and_writes_a_report(tmp_path):
     printed = dict(re.findall(r"^ *(\S+) +(0\.\d{3}) ", done.stdout, re.MULTILINE))
     runs = Sweep(tmp_path / "hemostream-demo").runs
     assert printed == {run.settings.method: f"{run.summary.balanced_accuracy:.3f}" for run in runs}
+    assert list(printed) == ["sketch", "comil", "linear", "retrain"]
     assert float(printed["sketch"]) > float(printed["comil"]) + 0.2
     assert done.stdout.endswith("Report: hemostream-demo/report.html\n")
     assert "The cohort is synthetic" in (tmp_path / "hemostream-demo" / "report.html").read_text()

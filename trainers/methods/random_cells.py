@@ -16,7 +16,7 @@ class RandomCells(CellReplay):
         cells_kept: int = setting(50, "cells kept of each remembered sample; more only if room is left", ge=1)
 
     def values(self, arrival: Arrival) -> Array:
-        """Each bag draws one lot for its first `cells_kept` cells, so the memory is a fair sample of all bags."""
+        """Each bag draws one number for its first `cells_kept` cells, so the memory is a fair sample of all bags."""
         values = [self.stored.get("value", np.zeros(0))]
         for bag in arrival.bags:
             rank = arrival.rng.permutation(len(bag))
