@@ -11,7 +11,7 @@ SAMPLES_PER_CLASS = 50
 """A new class must be told from every other, so its arrival counts as this many more samples for each class."""
 
 
-FEWEST_SAMPLES = 12
+FEWEST_SAMPLES = 6
 """A smaller arrival counts as this many, or a day with one sample would get a single step."""
 FRESH_SHARE = 0.25
 """The least share of a class's draws that goes to its new bags, which are only here now."""

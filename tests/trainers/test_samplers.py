@@ -18,5 +18,5 @@ def test_the_papers_recipe_takes_every_bag_once_an_epoch():
     assert sorted(np.concatenate(steps[5:10])) == [0, 1, 2, 3, 4]
 
 
-def test_a_day_with_one_sample_gets_ten_steps():
-    assert len(schedule(np.array([0, 0, 1]), 1, 0, RECIPES["fast"], np.random.default_rng(0))) == 10
+def test_a_day_with_one_sample_gets_five_steps():
+    assert len(schedule(np.array([0, 0, 1]), 1, 0, RECIPES["fast"], np.random.default_rng(0))) == 5
