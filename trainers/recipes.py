@@ -46,10 +46,10 @@ class Recipe(Training):
 
 RECIPES = {
     "fast": Recipe(max_gradient_norm=5, sampler="balanced", averaged_steps=100, cells_per_bag=64, stain_shift=0.3),
-    # As in CoMIL's paper and code.
+    # As in CoMIL's paper and code, but at ten times its rate: at 5e-4 it cannot fit a plainly separable cohort.
     "paper": Recipe(
         batch_size=1,
-        learning_rate=5e-4,
+        learning_rate=5e-3,
         optimiser="sgd",
         weight_decay=0,
         max_gradient_norm=5,

@@ -97,7 +97,9 @@ def test_two_workers_learn_as_well_as_one(cohort, tmp_path, changes):
 @pytest.mark.system
 def test_a_step_shared_by_two_workers_is_the_whole_batchs_step(cohort, tmp_path):
     """With whole bags nothing is drawn, so only rounding differs. Three bags a step split unevenly."""
-    settings = SweepSettings(method="finetune", recipe="paper", epochs=1, batch_size=3, precision="float32")
+    settings = SweepSettings(
+        method="finetune", recipe="paper", epochs=1, batch_size=3, learning_rate=5e-4, precision="float32"
+    )
     (two,) = sweep(cohort.folder, tmp_path, settings, Resources(workers=2)).runs
     for own, other in zip(two.predictions, replayed(cohort, two.settings).predictions, strict=True):
         assert own["probabilities"] == pytest.approx(other["probabilities"], abs=1e-5)

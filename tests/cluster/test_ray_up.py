@@ -97,7 +97,7 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     assert Cohort(tmp_path / "spread").fingerprint == here.cohort.fingerprint
 
     together = f"hemostream simulate {cohort.folder} --out {tmp_path}/run --workers 2 --recipe paper --epochs 1"
-    shell(on_head(f"ray job submit -- {together} --method finetune"), **laptop)
+    shell(on_head(f"ray job submit -- {together} --method finetune --learning-rate 5e-4"), **laptop)
     shared = Run(tmp_path / "run")
     for own, alone in zip(shared.predictions, replayed(cohort, shared.settings).predictions, strict=True):
         assert own["probabilities"] == pytest.approx(alone["probabilities"], abs=0.01)

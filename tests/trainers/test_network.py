@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from helpers import quick, replayed
+from helpers import make_cohort, quick, replayed
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hemostream.api import HemostreamError
 from hemostream.core import hardware
+from hemostream.data.samples import Sample
+from hemostream.sim.settings import SimulationSettings
 from hemostream.trainers import batches, winograd
 from hemostream.trainers.aggregators import AGGREGATORS
 from hemostream.trainers.network import AttentionMIL
@@ -115,3 +117,17 @@ def test_steps_match_torchs_own_optimisers(name, shape):
 def test_a_diverging_loss_is_an_error(cohort):
     with pytest.raises(HemostreamError, match="diverged"):
         replayed(cohort, quick(method="finetune", learning_rate=1e12))
+
+
+def test_the_papers_recipe_fits_a_plainly_separable_cohort(tmp_path):
+    """Each class is marked by 3 to 15% of a bag's cells."""
+    rng = np.random.default_rng(0)
+    types = rng.normal(size=(10, 64))
+    samples = [Sample(str(at), str(at), str(at % 4), "train" if at < 80 else "test") for at in range(120)]
+
+    def cells(sample):
+        kinds = np.where(rng.random(200) < rng.uniform(0.03, 0.15), 6 + int(sample.label), rng.integers(6, size=200))
+        return types[kinds] + rng.normal(size=(200, 64))
+
+    settings = SimulationSettings(method="joint", recipe="paper", classes_per_task=4, precision="float32")
+    assert replayed(make_cohort(tmp_path, samples, cells), settings).summary().balanced_accuracy > 0.9
