@@ -36,7 +36,8 @@ ABLATIONS = {
     "K=500": {},
     "K=500, no mixing": {"options": {"mixing": 0}},
     "K=500, no noise": {"options": {"noise": 0}},
-    "K=500, no profiles": {"options": {"profile_cells": 0}},
+    "K=500, no centred expert": {"options": {"centred": False}},
+    "K=500, no linear expert": {"options": {"linear": False}},
     "K=500, 64 bytes a cell": {"options": {"cell_bytes": 64}},
     "K=500, no stain shift": {"stain_shift": 0},
 }

@@ -71,6 +71,14 @@ class Logistic:
             coefficients[:, present] = problem.solve(penalty, coefficients[:, present])
         return cls(centre, gain, coefficients, present, torch.tensor(penalty, dtype=torch.float64), torch.tensor(seen))
 
+    @classmethod
+    def given(cls, slopes: Tensor, intercepts: Tensor, spreads: Tensor, present: Tensor) -> Self:
+        """With the logits `features @ slopes + intercepts`, for features of about these `spreads` around 0."""
+        coefficients = torch.cat([spreads[:, None] * slopes, intercepts[None] / _INTERCEPT_INPUT])
+        penalty = torch.tensor(10**_USUAL_LOG_PENALTY, dtype=torch.float64)
+        overdue = torch.tensor(2**31)
+        return cls(torch.zeros_like(spreads), 1 / spreads, coefficients, present, penalty, overdue)
+
     def log_probabilities(self, features: Tensor) -> Tensor:
         """(samples, features) -> (samples, classes), in float32, as if all classes were equally common."""
         logits = _inputs(features.cpu().double(), self.centre, self.gain) @ self.coefficients

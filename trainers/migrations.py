@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..core.settings import Params
 from .memory import Rows
+from .methods.sketch import migration as sketch_migration
 from .settings import ADDED_SETTINGS
 
 
@@ -22,7 +23,11 @@ def from_format_1(stored: StoredModel) -> StoredModel:
     for name in weights:
         if name.endswith(".spread"):  # All features had the same.
             weights[name] = weights[name] * torch.ones_like(weights[name.removesuffix("spread") + "centre"])
-    return StoredModel(ADDED_SETTINGS | stored.settings, stored.memory, weights)
+    settings = ADDED_SETTINGS | stored.settings
+    memory = stored.memory
+    if settings["method"] == "sketch":
+        settings["options"], memory, weights = sketch_migration.migrate(settings["options"], memory, weights)
+    return StoredModel(settings, memory, weights)
 
 
 def _with_aggregator(name: str) -> str:

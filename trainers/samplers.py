@@ -17,11 +17,13 @@ FRESH_SHARE = 0.25
 """The least share of a class's draws that goes to its new bags, which are only here now."""
 
 
-def schedule(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator) -> list[Array]:
+def schedule(
+    labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator, fewest: int = FEWEST_SAMPLES
+) -> list[Array]:
     """The bags of each step. The first `fresh` bags are the arrival's, and the rest are remembered."""
     if recipe.sampler == "shuffled":
         return _shuffled(len(labels), recipe, rng)
-    return _balanced(labels, fresh, new_classes, recipe, rng)
+    return _balanced(labels, fresh, new_classes, recipe, rng, fewest)
 
 
 def _shuffled(bags: int, recipe: Recipe, rng: np.random.Generator) -> list[Array]:
@@ -29,10 +31,12 @@ def _shuffled(bags: int, recipe: Recipe, rng: np.random.Generator) -> list[Array
     return [step for _ in range(recipe.epochs) for step in np.split(rng.permutation(bags), cuts)]
 
 
-def _balanced(labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator) -> list[Array]:
+def _balanced(
+    labels: Array, fresh: int, new_classes: int, recipe: Recipe, rng: np.random.Generator, fewest: int
+) -> list[Array]:
     total = np.bincount(labels)
     new = np.bincount(labels[:fresh], minlength=len(total))
-    samples = fresh + SAMPLES_PER_CLASS * len(total) if new_classes else max(fresh, FEWEST_SAMPLES)
+    samples = fresh + SAMPLES_PER_CLASS * len(total) if new_classes else max(fresh, fewest)
     steps = math.ceil(recipe.epochs * samples / recipe.batch_size)
 
     fresh_share = np.where(new > 0, np.maximum(new / np.maximum(total, 1), FRESH_SHARE), 0)

@@ -51,6 +51,7 @@ class Stack:
     """(experts,): none is negative. Their sum sets the confidence."""
     offsets: Tensor
     """(classes,): they correct a leaning that the experts share."""
+    floor: float = _FLOOR
 
     @classmethod
     def fit(cls, trials: Rows, prior: Sequence[float], classes: int) -> Self:
@@ -63,7 +64,7 @@ class Stack:
 
     def __call__(self, log_probabilities: Tensor) -> Tensor:
         """(samples, experts, classes) -> log-probabilities (samples, classes), on the CPU."""
-        return (self.weights @ log_probabilities.cpu().float().clamp(min=_FLOOR) + self.offsets).log_softmax(1)
+        return (self.weights @ log_probabilities.cpu().float().clamp(min=self.floor) + self.offsets).log_softmax(1)
 
 
 def _widened(levels: Array, classes: int) -> Array:

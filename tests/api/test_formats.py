@@ -9,9 +9,12 @@ import pytest
 import timm
 import torch
 from helpers import IN_PROCESS, write_cells, write_csv
+from torch.nn.functional import pad
 
 from hemostream import api
-from hemostream.core.tensors import save_tensors
+from hemostream.core.arrow import open_arrow
+from hemostream.core.tensors import load_tensors, save_tensors
+from hemostream.data.store import Cohort
 from hemostream.ensemble.folder import Ensemble
 from hemostream.evaluation.continual import final_holdout
 from hemostream.search_spaces.folder import Search, Sweep
@@ -24,7 +27,8 @@ FORMAT_1 = Path(__file__).parents[1] / "formats" / "1"
 def stored(tmp_path):
     """A synthetic cohort, runs of sketch and comil, a sweep and a search on it, and an ensemble of drawn cells.
 
-    `service` has a model of each method, and `images` a cohort and a model of drawn cells.
+    `service` has a model of each method, and `images` a cohort and a model of drawn cells. `settled` has a larger
+    synthetic cohort, and a sketch that has learned enough of it to fix its axes.
     """
     return Path(shutil.copytree(FORMAT_1, tmp_path / "1"))
 
@@ -103,6 +107,30 @@ def test_a_model_in_service_diagnoses_as_it_did_and_goes_on_learning(stored, met
         api.restore(model, version.number)
         assert sum(bool(entry.sample_id) for entry in api.versions(model).load().learned) == version.samples
     assert probabilities(model, cohort) == pytest.approx(expected(model), abs=1e-3)
+
+
+def test_a_settled_sketch_keeps_its_weights_and_memory_and_goes_on_learning(stored):
+    folder, cohort = stored / "settled" / "model", stored / "settled" / "cohort"
+    version = folder / "versions" / "000001"
+    model = api.versions(folder).load()
+    for table in ("centre", "axes", "samples", "cells"):
+        on_disk = open_arrow(version / f"memory-{table}.arrow").read_all()
+        for name, column in model.method.memory[table].items():
+            np.testing.assert_array_equal(column.ravel(), np.ravel(on_disk[name].to_pylist()))
+    first_layer = load_tensors(version / "weights.safetensors")["average.pooling.layers.0.weight"]
+    assert torch.equal(model.method.weights()["average.pooling.layers.0.weight"].cpu(), pad(first_layer, (0, 1)))
+    assert model.memory_bytes <= model.setup.budget_bytes
+    then, opened = expected(folder), probabilities(folder, cohort)
+    assert {key: opened[key] for key in then} == pytest.approx(then, abs=1e-3)
+
+    assert api.update(folder, cohort).learned
+    later = api.versions(folder).load()
+    np.testing.assert_array_equal(later.method.memory["axes"]["direction"], model.method.memory["axes"]["direction"])
+    truths = [(sample.sample_id, sample.label) for sample in Cohort(cohort).samples if sample.split != "train"]
+    before, after = (
+        -np.log([found[key] for key in truths]).mean() for found in (opened, probabilities(folder, cohort))
+    )
+    assert after < before
 
 
 def write_encoder(path):

@@ -176,8 +176,6 @@ def test_awkward_streams(tmp_path, method, shape):
 
 def test_one_feature_in_other_units_and_bags_beyond_float16(tmp_path, method):
     """The first feature says nothing and is 10,000 times as large. Every fifth bag needs float32 for it."""
-    if method == "sketch":
-        pytest.xfail("Its axes have one scale for all features.")
     rng = np.random.default_rng(0)
     samples = [Sample(str(at), str(at), "AB"[at % 2], "train" if at < 40 else "test") for at in range(60)]
 

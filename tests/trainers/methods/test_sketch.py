@@ -9,54 +9,89 @@ from helpers import make_cohort, quick, replayed
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hemostream.api import SimulationSettings
 from hemostream.data.samples import Sample
 from hemostream.evaluation.drift import alarms
 from hemostream.trainers.memory import Rows, fair_shares
+from hemostream.trainers.methods.sketch.axes import Axes
 from hemostream.trainers.methods.sketch.codec import Codec
-from hemostream.trainers.methods.sketch.coded_bags import CodedBags
-from hemostream.trainers.methods.sketch.inference import Evidence
-from hemostream.trainers.methods.sketch.profiles import Profiles
+from hemostream.trainers.methods.sketch.coded_bags import CodedBags, stratified_order
+from hemostream.trainers.methods.sketch.novelty import Novelty
+from hemostream.trainers.methods.sketch.refitting import turn_first_layer
+from hemostream.trainers.methods.sketch.rehearsal import network_input
 from hemostream.trainers.model import Model
 
 
-def decoded(codec, mean, codes):
-    decode = codec.decoder(codes.shape[1])
-    return decode(torch.from_numpy(codes)) + codec.means(mean[None])
+def tasks(count, classes):
+    """Two classes a task, and a third of each to test on."""
+    return [
+        Sample(str(at), str(at), str(at % classes), "train" if at // classes % 3 else "test", 1 + at % classes // 2)
+        for at in range(count)
+    ]
+
+
+def daily(count):
+    days = [dt.date(2025, 1, 1) + dt.timedelta(at // 3) for at in range(count)]
+    return [Sample(str(at), str(at), str(at % 2), "train", None, day, day) for at, day in enumerate(days)]
 
 
 def test_a_code_cut_short_is_the_shorter_code_and_loses_what_it_says():
-    rng = np.random.default_rng(0)
-    bag = (5 + rng.standard_normal((4000, 60)) * np.geomspace(3, 0.3, 60)).astype(np.float16)
-    codec = Codec.fit([bag], np.array([0]), 44, rng)
-    mean, finest = codec.encode(bag, codec.longest)
+    deviation = torch.from_numpy(np.geomspace(3, 0.3, 44, dtype=np.float32))
+    cells = deviation * (1 + torch.from_numpy(np.random.default_rng(0).standard_normal((4000, 44), np.float32)))
+    codec = Codec(deviation)
+    mean = codec.encode_mean(cells.mean(0))
+    finest = codec.encode(cells, mean, codec.longest).codes
     errors = []
     for size in (2, 8, 16):
-        np.testing.assert_array_equal(codec.encode(bag, size)[1], finest[:, :size])
-        cells = decoded(codec, mean, finest[:, :size])
-        errors.append(float((cells - codec.project(bag, codec.basis)[1]).square().mean()))
-        assert 0.5 < errors[-1] / float(codec.decoder(size).error.square().mean()) < 3.5
+        codes = codec.encode(cells, mean, size).codes
+        np.testing.assert_array_equal(codes, finest[:, : 1 + size])
         decode = codec.decoder(size)
-        means = decode.means(torch.from_numpy(finest[:, :size]), np.array([7, 3993])) + codec.means(mean[None])
-        torch.testing.assert_close(means, torch.stack([cells[:7].mean(0), cells[7:].mean(0)]), atol=1e-3, rtol=0)
+        errors.append(float((decode(codes) + codec.means(mean) - cells).square().mean()))
+        assert 0.5 < errors[-1] / float(decode.error.square().mean()) < 3.5
     assert all(coarse > 2 * fine for coarse, fine in pairwise(errors))
 
 
-@given(st.lists(st.tuples(st.integers(1, 300), st.integers(0, 2)), max_size=25), st.integers(500, 20_000))
-def test_packing_fits_the_room_and_keeps_every_class(bags, room):
+@pytest.mark.parametrize("far", [-25, -7, 5, 12])
+def test_a_cell_far_out_on_one_axis_is_decoded_far_out(far):
+    codec = Codec(torch.ones(64))
+    cell = torch.zeros(1, 64)
+    cell[0, 21] = far
+    decoded = codec.decoder(32)(codec.encode(cell, np.zeros(64, np.int8), 32).codes)[0]
+    assert 0.55 < decoded[21] / far < 1.1
+    assert decoded[:16].abs().max() < 0.3
+
+
+@pytest.mark.parametrize("kept", [16, 48, 100, 333])
+def test_any_first_cells_have_the_most_unusual_one_and_the_share_of_the_unusual(kept):
+    peaks = np.random.default_rng(0).permutation(500)
+    order = stratified_order(peaks)
+    assert sorted(order) == list(range(500))
+    assert peaks[order[0]] == 499
+    for unusual in (5, 20, 150):
+        assert (peaks[order[:kept]] >= 500 - unusual).sum() == pytest.approx(kept * unusual / 500, abs=2)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 300), st.integers(0, 2)), max_size=25),
+    st.integers(500, 20_000),
+    st.sampled_from([1, 5, 16]),
+)
+def test_packing_fits_the_room_and_keeps_every_class(bags, room, row_cells):
     sizes, labels = zip(*bags, (1, 0), (40, 1), (300, 2), strict=True)
     samples = Rows(
         sample=np.arange(len(sizes), dtype=np.int32),
         label=np.array(labels, np.int16),
         mean=np.zeros((len(sizes), 4), np.int8),
     )
-    codes = np.concatenate([np.full((size, 8), at, np.uint8) for at, size in enumerate(sizes)])
-    kept, blocks = CodedBags(samples, codes, np.array(sizes)).pack(room, len(sizes), np.random.default_rng(0))
-    assert kept.nbytes + blocks.nbytes <= room
+    codes = np.concatenate([np.full((size, 9), at, np.uint8) for at, size in enumerate(sizes)])
+    kept, rows = CodedBags(samples, codes, np.array(sizes)).pack(room, row_cells)
+    assert kept.nbytes + rows.nbytes <= room
     assert set(kept["label"]) == {0, 1, 2}
-    np.testing.assert_array_equal(blocks.serials(), kept["sample"])
-    assert (blocks["cells"] == blocks["sample"][:, None, None]).all()
-    _, thinned = CodedBags.unpack(kept, blocks, 4).pack(500, 0, np.random.default_rng(0))
-    assert (thinned["cells"] == thinned["sample"][:, None, None]).all()
+    np.testing.assert_array_equal(rows.serials(), kept["sample"])
+    _, thinned = CodedBags.unpack(kept, rows, 4).pack(500, row_cells)
+    for table in (rows, thinned):
+        assert (table["cells"] == table["sample"][:, None, None]).all()
+        assert (table["stretch"] == table["sample"][:, None]).all()
 
 
 @given(st.lists(st.integers(0, 40), max_size=12), st.integers(0, 300))
@@ -64,17 +99,6 @@ def test_shares_are_those_of_dealing_out_one_at_a_time(wanted, capacity):
     dealt = sorted((turn, -most, -at) for at, most in enumerate(wanted) for turn in range(most))[:capacity]
     expected = np.bincount([-at for *_, at in dealt], minlength=len(wanted))
     np.testing.assert_array_equal(fair_shares(np.array(wanted, int), capacity), expected)
-
-
-def test_diagnosing_in_one_product_is_projecting_and_then_the_network(cohort):
-    method = replayed(cohort, quick(budget=2000, precision="float32", options={"profile_cells": 0})).model.method
-    bag = cohort.cells(cohort.samples[0].sample_id)
-    expected, found = (
-        method.trainer.model(method.codec.project(bag, method.codec.basis)[1][None]),
-        method.predict([bag]),
-    )
-    np.testing.assert_allclose(found.probabilities, expected.logits.softmax(1).cpu(), atol=1e-5)
-    np.testing.assert_allclose(found.attention, expected.attention.cpu(), atol=1e-5)
 
 
 def test_a_part_of_a_bag_shows_the_same_cells_kept_as_the_whole(cohort):
@@ -88,15 +112,18 @@ def test_a_part_of_a_bag_shows_the_same_cells_kept_as_the_whole(cohort):
 def test_the_network_keeps_its_answers_when_the_axes_are_fitted_again(cohort):
     model = Model(quick(budget=2000, epochs=5, precision="float32"), cohort.cell_shape, cohort.encoder)
     model.learn(cohort.samples[:6], cohort, None)
-    method, bags = model.method, [cohort.cells(sample.sample_id) for sample in cohort.samples[6:20]]
+    network = model.method.trainer.model
+    bags = [cohort.cells(sample.sample_id) for sample in cohort.samples[6:20]]
 
-    def logits():
-        return method.trainer.model(method.codec.project(bags[0], method.codec.basis)[1][None]).logits
+    def logits(axes):
+        return network(network_input(axes.project(bags[0])[1][None], torch.zeros(()), torch.tensor([False]))).logits
 
-    before, axes = logits(), method.memory["axes"]
-    method._fit_axes(bags, np.zeros(len(bags), int), np.random.default_rng(0))
-    assert not np.array_equal(axes["direction"], method.memory["axes"]["direction"])
-    torch.testing.assert_close(logits(), before, atol=0.05, rtol=0.02)
+    old = Axes(model.method.memory["centre"], model.method.memory["axes"])
+    new = Axes.fit(bags, np.zeros(len(bags), int), 32, old.width, np.random.default_rng(0))
+    before = logits(old)
+    assert (logits(new) - before).abs().max() > 0.2
+    turn_first_layer(network, old, new)
+    torch.testing.assert_close(logits(new), before, atol=0.05, rtol=0.02)
 
 
 @pytest.mark.parametrize("features", [3, 700])
@@ -117,32 +144,88 @@ def test_two_patients_of_one_class_first_and_bags_of_1_to_50000_cells(tmp_path, 
     assert replay.summary()["accuracy"] == 1
 
 
-def test_its_network_is_no_larger_than_the_baselines(cohort):
-    sizes = {
-        method: replayed(cohort, quick(method=method, epochs=1)).model.network_bytes for method in ("sketch", "joint")
-    }
-    assert sizes["sketch"] <= sizes["joint"]
+def test_a_class_that_rests_on_one_cell_in_a_hundred(tmp_path):
+    rng = np.random.default_rng(0)
+    kinds = rng.standard_normal((5, 64))
+
+    def cells(sample):
+        own = rng.integers(4, size=500)
+        own[rng.permutation(500)[: 5 * int(sample.label)]] = 4
+        return kinds[own] + rng.standard_normal((500, 64)) + 0.2 * rng.standard_normal(64)
+
+    replay = replayed(make_cohort(tmp_path, tasks(120, 2), cells), SimulationSettings())
+    assert replay.summary().accuracy >= 0.9
 
 
-@pytest.mark.parametrize("truth", [0.4, 1.8])
-def test_calibration_finds_the_factor_that_made_the_labels(truth):
-    rng, evidence = np.random.default_rng(0), Evidence()
-    assert evidence.factor == pytest.approx(1)
-    for _ in range(20):
-        logits = 2 * rng.standard_normal((100, 4))
-        labels = (truth * logits + rng.gumbel(size=(100, 4))).argmax(1)
-        evidence = evidence.plus(torch.from_numpy(logits).float(), torch.zeros(100, 4), labels)
-    assert not evidence.shape_suffices
-    assert evidence.factor == pytest.approx(truth, rel=0.25)
+def test_the_axes_follow_later_classes_into_new_directions_and_otherwise_stay(tmp_path):
+    """Cells vary in 24 of 48 directions, and there are 16 axes. A third of a bag is moved along its class's own."""
+    rng = np.random.default_rng(0)
+    directions = np.linalg.qr(rng.standard_normal((48, 48))).Q
+
+    def cells(sample):
+        bag = rng.standard_normal((30, 48)) * np.repeat([1, 0.02], 24)
+        bag[:10, [0, 1, 0, 1, 40, 41][int(sample.label)]] += [5, 5, -5, -5, 5, 5][int(sample.label)]
+        return bag @ directions
+
+    cohort = make_cohort(tmp_path, tasks(360, 6), cells)
+    model = Model(quick(budget=2000, epochs=10, cells_per_bag=30, options={"axes": 16}), (48,), cohort.encoder)
+    axes = []
+    for task in (1, 2, 3):
+        model.learn([s for s in cohort.samples if s.task == task and s.split == "train"], cohort, None)
+        axes.append(model.method.memory["axes"]["direction"].tobytes())
+    assert axes[0] == axes[1] != axes[2]
+    tested = [sample for sample in cohort.samples if sample.split == "test"]
+    found = model.predict([cohort.cells(sample.sample_id) for sample in tested]).probabilities.argmax(1)
+    assert np.mean([model.classes[at] == sample.label for at, sample in zip(found, tested, strict=True)]) > 0.9
+
+
+@pytest.mark.parametrize(("signal", "useless"), [("mean", 1), ("shape", 2)])
+def test_an_expert_that_cannot_see_the_signal_gets_the_least_weight(tmp_path, signal, useless):
+    rng = np.random.default_rng(0)
+
+    def cells(sample):
+        bag = rng.standard_normal((10, 4))
+        if signal == "mean":
+            return bag + 0.3 * int(sample.label)
+        return (bag - bag.mean(0)) * (1 + 0.3 * int(sample.label)) + rng.standard_normal(4)
+
+    settings = quick(arrivals="weekly", epochs=10, cells_per_bag=10, budget=20_000, holdout=0)
+    weights = replayed(make_cohort(tmp_path, daily(450), cells), settings).model.method._experts().stack.weights
+    assert weights.argmin() == useless
+
+
+def test_a_fifth_of_a_task_tries_the_experts_and_is_then_learned(cohort):
+    model = replayed(cohort, quick(budget=5000)).model
+    trials = model.method.memory["trials"]
+    assert trials["held_out"].all()
+    learned = np.bincount([model.classes.index(entry.label) for entry in model.learned])
+    np.testing.assert_array_equal(np.bincount(trials["label"], minlength=8), learned // 5)
+    assert sorted(model.method.memory["samples"]["sample"]) == list(range(len(model.learned)))
+
+
+@pytest.mark.parametrize("options", [{"centred": False}, {"linear": False}, {"centred": False, "linear": False}])
+def test_experts_can_be_left_out(cohort, options):
+    replay = replayed(cohort, quick(arrivals="weekly", epochs=5, budget=2000, options=options))
+    assert replay.model.method.memory["trials"]["levels"].shape[1] == 3 - len(options)
+    assert replay.summary().auroc > 0.8
+
+
+@pytest.mark.parametrize("first", [10, 80], ids=["settling", "settled"])
+def test_it_diagnoses_and_learns_after_every_sample_was_forgotten(cohort, first):
+    model = Model(quick(budget=5000), cohort.cell_shape, cohort.encoder)
+    model.learn(cohort.samples[:first], cohort, None)
+    model.erase(range(first))
+    bags = [cohort.cells(cohort.samples[-1].sample_id)]
+    assert model.predict(bags).probabilities.sum() == pytest.approx(1)
+    model.learn(cohort.samples[first : first + 3], cohort, None)
+    assert model.method.memory["samples"]["sample"].tolist() == [first, first + 1, first + 2]
+    assert model.predict(bags).probabilities.sum() == pytest.approx(1)
 
 
 def test_about_2_percent_of_familiar_samples_are_flagged_even_with_few_samples_a_feature():
     torch.manual_seed(0)
-    shares = []
-    for _ in range(20):
-        profiles = Profiles(torch.randn(200, 100), torch.arange(200) % 2, 2, 0.3)
-        shares.append(np.mean([profiles.place(mean).novelty > 1 for mean in torch.randn(200, 100)]))
-    assert 0.01 < np.mean(shares) < 0.04
+    flags = [Novelty(torch.randn(200, 100), torch.arange(200) % 2, 0.3)(torch.randn(200, 100)) > 1 for _ in range(20)]
+    assert 0.01 < torch.cat(flags).float().mean() < 0.04
 
 
 def test_a_change_of_scanner_raises_an_alarm_within_days(cohort, tmp_path):
@@ -170,11 +253,10 @@ def test_a_change_of_scanner_raises_an_alarm_within_days(cohort, tmp_path):
     assert 0 <= (alarm - change).days <= 9
 
 
-def test_a_far_displaced_bag_is_judged_by_its_shape(cohort):
-    model = replayed(cohort, quick(budget=2000, epochs=10, precision="float32")).model
-    model.method.memory["evidence"]["hits"][:] = 50
+def test_the_centred_expert_is_blind_to_a_change_of_scanner(cohort):
+    experts = replayed(cohort, quick(budget=2000, epochs=10, precision="float32")).model.method._experts()
     bags = [cohort.cells(sample.sample_id).astype(np.float32) for sample in cohort.samples[:20]]
-    one, other = (model.predict([bag + offset for bag in bags]) for offset in (np.float32(3), np.float32(-3)))
-    assert (one.novelty > 1).all()
-    assert len(set(one.probabilities.argmax(1))) > 1
-    np.testing.assert_allclose(one.probabilities, other.probabilities, atol=1e-3)
+    before, after = (experts.consult([bag + offset for bag in bags]).log_probabilities for offset in (0, 2))
+    torch.testing.assert_close(before[:, 1], after[:, 1], atol=1e-3, rtol=0)
+    assert len(before[:, 1].argmax(1).unique()) > 2
+    assert (before[:, 0] - after[:, 0]).abs().max() > 1

@@ -1,22 +1,22 @@
-"""A code for cells that can be cut short: principal axes, then their bits in order of importance.
+"""A code for a cell's coordinates that can be cut short.
 
-A byte holds one binary digit of each of eight neighbouring axes. Any first bytes of a code are a coarser code, so a
-memory that fills up drops bytes and never encodes again.
+A cell is coded as its offset from its bag's mean. Axes go in groups of eight, and a byte holds one binary digit of each
+axis of a group. Bytes come in order of importance, so any first bytes of a code are a coarser code.
+
+The digits reach about three standard deviations, and an unusual cell lies beyond that. So a code starts with a byte
+that names the group in which the cell lies farthest out, and how far that group's digits are stretched to reach it.
 """
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-from ....core.arrays import Array, first_rows
-from ...batches import as_tensor, subsample, to_device
-from ...memory import Rows
+from ....core.arrays import Array
+from ...batches import to_device
 
 _DIGITS = 6
 _TYPICAL_BYTES = 32
@@ -25,105 +25,71 @@ _FIRST_STEP = np.array([0.9, 0.9, 1.0, 1.17, 1.34, 1.5, 1.67], np.float32)
 _ERROR = np.array([1, 0.37, 0.12, 0.04, 0.012, 0.004, 0.001], np.float32)
 """By an axis's digits: the share of its variance that is lost."""
 _MEAN_STEP = 1 / 24
-_FIT_CELLS = 20_000
-_FIT_VALUES = 2**25
+_STRETCHES = 8
+"""A stretch is a power of the square root of 2, below this one."""
+_STRETCHED_GROUPS = 256 // _STRETCHES
+_USUAL_PEAK = 3.0
+"""In standard deviations: how far out an ordinary cell lies along its most extreme axis."""
+
+
+class Coded(NamedTuple):
+    codes: Array
+    """(cells, 1 + digit bytes) uint8"""
+    peaks: Array
+    """(cells,): how unusual each cell is, in standard deviations along its most extreme axis."""
 
 
 class Codec:
-    """Coordinates are in units of the spread of one input feature. A cell is coded as its offset from its bag's mean.
-
-    The state is two tables, and everything else is derived from them, so a loaded codec is the one that was saved.
-    """
-
-    def __init__(self, centre: Rows, axes: Rows, dtype: torch.dtype = torch.float32) -> None:
-        """Cells are projected in `dtype`."""
-        self.tables = {"centre": centre, "axes": axes}
-        self.centre = to_device(centre["value"]).float()
-        self.basis = to_device(axes["direction"]) * to_device(axes["scale"])[:, None]
-        self.deviation = to_device(axes["deviation"])
-        self.width = len(self.basis)
-        variances = np.pad(axes["deviation"] ** 2, (0, -self.width % 8)).reshape(-1, 8).sum(1)
+    def __init__(self, deviation: Tensor) -> None:
+        """deviation (width,): the cells' standard deviation along each axis, largest first."""
+        self.deviation = deviation
+        self.width = len(deviation)
+        variances = _grouped(deviation.square()).sum(1).cpu().numpy()
         gains = -np.diff(_ERROR)[:, None] * variances
         self._digit, self._group = np.unravel_index(np.argsort(-gains, axis=None, kind="stable"), gains.shape)
         self._first_step = _FIRST_STEP[self._digits(_TYPICAL_BYTES)]
-        self._levels_a_deviation = to_device(2**_DIGITS / (4 * self._first_step.repeat(8)))
-        standardising = pad(self.basis / self.deviation[:, None], (0, 0, 0, -self.width % 8))
-        self._to_levels = (standardising * self._levels_a_deviation[:, None]).to(dtype)
 
     @property
     def longest(self) -> int:
-        """The bytes of the finest code."""
+        """The digit bytes of the finest code."""
         return len(self._group)
 
-    @classmethod
-    def fit(cls, bags: Sequence[Array], labels: Array, width: int, rng: np.random.Generator) -> Self:
-        """From cells drawn equally from each class."""
-        count = min(_FIT_CELLS, _FIT_VALUES // bags[0][0].size)
-        quotas = rng.multinomial(count, (share := 1 / np.bincount(labels)[labels]) / share.sum())
-        drawn = [subsample(bag, quota, rng) for bag, quota in zip(bags, quotas, strict=True)]
-        cells = torch.from_numpy(np.concatenate(drawn)).flatten(1).float()
-        centre = cells.mean(0).half()
-        cells -= centre
-        spread = (
-            float(cells.norm(dim=1).norm()) / cells.numel() ** 0.5
-            or float(centre.float().square().mean().sqrt())
-            or 1.0
-        )
-        cells /= spread * len(cells) ** 0.5
-        if len(cells) > 16 * cells.shape[1]:  # Then it pays to go on with fewer rows of the same covariance.
-            variances, turn = torch.linalg.eigh(cells.T @ cells)
-            cells = (turn * variances.clamp(min=0).sqrt()).T
-        basis = torch.from_numpy(rng.standard_normal((cells.shape[1], min(cells.shape[1], width + 32)), np.float32))
-        for _ in range(4):  # Subspace iteration. The ridge keeps the axes spread out when cells are fewer than axes.
-            basis = torch.linalg.qr(cells.T @ (cells @ basis) + 1e-4 * basis).Q
-        coordinates = cells @ basis
-        variances, turn = torch.linalg.eigh(coordinates.T @ coordinates)
-        basis = (basis @ turn.flip(1)[:, :width]).T / spread
-        deviation = (variances.flip(0)[:width].clamp(min=0) + 1 / sum(map(len, drawn)) + 1e-3).sqrt().numpy()
-        scale = basis.abs().amax(1) / 127
-        axes = Rows(
-            direction=(basis / scale[:, None]).round().to(torch.int8).contiguous().numpy(),
-            scale=scale.numpy(),
-            deviation=deviation,
-        )
-        return cls(Rows(value=centre.numpy()), axes)
-
-    def project(self, bag: Array, onto: Tensor) -> tuple[Tensor, Tensor]:
-        """The bag's mean on the axes (width,), and its centred cells on the rows of `onto`, in its type."""
-        total, projected = torch.zeros_like(self.centre), []
-        for part in as_tensor(bag).chunk(math.ceil(bag.size / 2**20)):
-            cells = to_device(part).flatten(1).to(torch.float32, copy=True).sub_(self.centre)
-            total += cells.sum(0)
-            projected.append(cells.to(onto) @ onto.T)
-        return self.basis @ total / len(bag), torch.cat(projected) if projected[1:] else projected[0]
-
-    def encode(self, bag: Array, size: int, mean: Array | None = None) -> tuple[Array, Array]:
-        """The bag's mean (width,) as int8 unless it is given, and its cells (cells, size) as bytes."""
-        groups = self._group[:size]
-        axes = 8 * (int(groups.max()) + 1)
-        exact, levels = self.project(bag, self._to_levels[:axes])
-        if mean is None:
-            mean = (exact / (_MEAN_STEP * self.deviation)).round().clamp(-127, 127).to(torch.int8).cpu().numpy()
-        origin = pad(to_device(mean) * _MEAN_STEP, (0, -self.width % 8)) * self._levels_a_deviation
-        levels = levels.float().sub_(origin[:axes] - 2 ** (_DIGITS - 1)).clamp_(0, 2**_DIGITS - 1).to(torch.uint8)
-        # As one 64-bit number, a group's eight levels are moved and masked at once.
-        masks = np.repeat(1 << (_DIGITS - 1 - self._digit[:size]), 8).astype(np.uint8).view(np.uint64)
-        digits = levels.cpu().numpy().view(np.uint64).take(groups, axis=1) & masks
-        return mean, np.packbits(digits.view(np.uint8), axis=None).reshape(len(bag), -1)
+    def encode_mean(self, mean: Tensor) -> Array:
+        """(width,) -> (width,) int8"""
+        coded: Array = (mean / (_MEAN_STEP * self.deviation)).round().clamp(-127, 127).to(torch.int8).cpu().numpy()
+        return coded
 
     def means(self, coded: Array) -> Tensor:
         """(bags, width) int8 -> (bags, width)"""
         return to_device(coded) * (_MEAN_STEP * self.deviation)
 
+    def encode(self, cells: Tensor, mean: Array, size: int) -> Coded:
+        """cells (cells, width), of a bag with this coded `mean`, with `size` bytes of digits."""
+        offsets = _grouped((cells - self.means(mean)).div_(self.deviation))
+        peaks, axis = offsets.flatten(1)[:, : 8 * _STRETCHED_GROUPS].abs().max(1)
+        half_octaves = 2 * (peaks / _USUAL_PEAK).log2()
+        power = half_octaves.floor().clamp(0, _STRETCHES - 1).long()
+        first_bytes = axis // 8 * _STRETCHES + power
+        _stretch(offsets, first_bytes, -1)
+
+        levels_a_deviation = to_device(2**_DIGITS / (4 * self._first_step))[:, None]
+        levels = offsets.mul_(levels_a_deviation).add_(2 ** (_DIGITS - 1)).clamp_(0, 2**_DIGITS - 1).to(torch.uint8)
+        # As one 64-bit number, a group's eight levels are moved and masked at once.
+        masks = np.repeat(1 << (_DIGITS - 1 - self._digit[:size]), 8).astype(np.uint8).view(np.uint64)
+        digits = levels.flatten(1).cpu().numpy().view(np.uint64).take(self._group[:size], axis=1) & masks
+        packed = np.packbits(digits.view(np.uint8), axis=None).reshape(len(cells), size)
+        codes = np.column_stack([first_bytes.to(torch.uint8).cpu().numpy(), packed])
+        return Coded(codes, peaks.cpu().numpy())
+
     def decoder(self, size: int) -> "Decoder":
         groups = self._group[:size]
         steps = to_device((self._first_step[groups] / 2.0 ** self._digit[:size]).astype(np.float32))
-        values = pad(self.deviation, (0, -self.width % 8)).view(-1, 8)[to_device(groups)] * steps[:, None]
+        values = _grouped(self.deviation)[to_device(groups)] * steps[:, None]
         lost = to_device(_ERROR[self._digits(size)].repeat(8)[: self.width]).sqrt()
         return Decoder(values, groups, lost * self.deviation)
 
     def _digits(self, size: int) -> Array:
-        """(groups of eight axes,): how many digits each has in a code of `size` bytes."""
+        """(groups,): how many digits each group has in `size` bytes."""
         return np.bincount(self._group[:size], minlength=math.ceil(self.width / 8))
 
 
@@ -132,31 +98,29 @@ class Decoder:
 
     def __init__(self, values: Tensor, groups: Array, error: Tensor) -> None:
         """values (size, 8): each bit's worth. error (width,): the standard deviation of what the codes have lost."""
-        self.error, self.size = error, len(groups)
-        signs = to_device(np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)).float() * 2 - 1
+        self.error = error
+        bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+        signs = to_device(bits).float() * 2 - 1
         self._table = (values[:, None] * signs).flatten(0, 1)
-        self._order = np.argsort(groups, kind="stable")
-        self._columns = to_device(self._order)
-        self._rows = to_device(256 * self._order.astype(np.int32))
-        self._members = to_device(np.arange(math.ceil(len(error) / 8))[:, None] == groups[self._order]).float()
-        self._firsts = np.searchsorted(groups[self._order], np.arange(len(self._members)))
-        self._bounds = lru_cache(1)(self._group_bounds)
+        self._by_group = np.argsort(groups, kind="stable").astype(np.int32)
+        self._firsts = np.searchsorted(groups[self._by_group], np.arange(math.ceil(len(error) / 8))).astype(np.int32)
 
-    def _table_rows(self, codes: Tensor) -> Tensor:
-        """codes (cells, size) -> each byte's row of the table, with each group's bytes adjacent."""
-        return codes.index_select(1, self._columns) + self._rows
-
-    def __call__(self, codes: Tensor) -> Tensor:
-        """codes (cells, size) -> (cells, width): offsets from the bag's mean."""
-        sums = embedding_bag(self._table_rows(codes).flatten(), self._table, self._bounds(len(codes)), mode="sum")
+    def __call__(self, codes: Array) -> Tensor:
+        """codes (cells, 1 + size) -> (cells, width): offsets from the bag's mean."""
+        rows = codes.take(1 + self._by_group, axis=1) + 256 * self._by_group
+        bounds = np.arange(0, rows.size, rows.shape[1], dtype=np.int32)[:, None] + self._firsts
+        sums = embedding_bag(to_device(rows.ravel()), self._table, to_device(bounds.ravel()), mode="sum")
+        _stretch(sums.view(len(codes), -1, 8), to_device(codes[:, 0].astype(np.int64)), 1)
         return sums.view(len(codes), -1)[:, : len(self.error)]
 
-    def means(self, codes: Tensor, sizes: Array) -> Tensor:
-        """codes (cells, size) of bags of these sizes -> (bags, width): the mean of each bag's offsets."""
-        bounds = (len(codes) * np.arange(self.size)[:, None] + first_rows(sizes)).astype(np.int32).ravel()
-        by_byte = embedding_bag(self._table_rows(codes).T.flatten(), self._table, to_device(bounds), mode="sum")
-        sums = (self._members @ by_byte.view(self.size, -1)).view(-1, len(sizes), 8).transpose(0, 1).flatten(1)
-        return sums[:, : len(self.error)] / to_device(sizes)[:, None]
 
-    def _group_bounds(self, cells: int) -> Tensor:
-        return to_device((self.size * np.arange(cells)[:, None] + self._firsts).astype(np.int32).ravel())
+def _grouped(values: Tensor) -> Tensor:
+    """(..., width) -> (..., groups, 8)"""
+    return pad(values, (0, -values.shape[-1] % 8)).reshape(*values.shape[:-1], -1, 8)
+
+
+def _stretch(offsets: Tensor, first_bytes: Tensor, direction: int) -> None:
+    """Stretch offsets (cells, groups, 8) in place, or with a `direction` of -1 shrink them."""
+    factors = 2 ** (direction * (first_bytes % _STRETCHES) / 2)
+    cells = torch.arange(len(offsets), device=offsets.device)
+    offsets[cells, first_bytes // _STRETCHES] *= factors[:, None]

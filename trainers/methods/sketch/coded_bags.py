@@ -1,4 +1,4 @@
-"""The memory of `sketch`: each sample's mean cell, and as many of its coded cells as there is room for."""
+"""Coded bags: each sample's mean cell, and as many of its coded cells as there is room for."""
 
 import math
 from collections.abc import Iterable
@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from torch import Tensor
 
 from ....core.arrays import Array, first_rows, ranges
 from ....core.errors import DoesNotFitError
-from ...memory import Rows, fair_shares
+from ...memory import Rows, fair_shares, latest_by_class
 from .codec import Codec
 
-BLOCK = 16
-"""Cells are stored in rows of this many, so that their sample's number and label cost next to nothing."""
 FEWEST_CELLS = 48
 """Rather than keep fewer cells of every sample, drop the oldest samples of the largest classes."""
-AMPLE_CELLS = 128
+_LONGEST_ROW = 16
 _ROW_BYTES = 4 + 2  # sample, label
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
 class CodedBags:
-    """Coded samples, oldest first."""
+    """Coded samples, oldest first. Any first cells of a sample are a fair summary of it."""
 
     samples: Rows
     """Columns `sample`, `label` and `mean`."""
@@ -32,46 +32,81 @@ class CodedBags:
     """(samples,): how many cells each has."""
 
     @classmethod
-    def encode(cls, codec: Codec, bags: Iterable[Array], serials: Array, labels: Array, size: int) -> Self:
-        means, codes = zip(*(codec.encode(bag, size) for bag in bags), strict=True)
+    def encode(
+        cls, codec: Codec, bags: Iterable[tuple[Tensor, Tensor]], serials: Array, labels: Array, size: int
+    ) -> Self:
+        """From each bag's mean (width,) and cells (cells, width)."""
+        means, codes = [], []
+        for mean, cells in bags:
+            means.append(codec.encode_mean(mean))
+            coded = codec.encode(cells, means[-1], size)
+            codes.append(coded.codes[stratified_order(coded.peaks)])
         samples = Rows(sample=serials.astype(np.int32), label=labels.astype(np.int16), mean=np.stack(means))
         return cls(samples, np.concatenate(codes), np.array([len(own) for own in codes]))
 
     @classmethod
-    def unpack(cls, samples: Rows, blocks: Rows, size: int) -> Self:
-        """From the stored tables, cutting the codes to `size` bytes."""
-        codes = blocks.get("cells", np.zeros((0, size), np.uint8))[..., :size].reshape(-1, size)
-        return cls(samples, codes, BLOCK * np.diff(blocks.starts(), append=blocks.count))
+    def unpack(cls, samples: Rows, rows: Rows, size: int) -> Self:
+        """From the stored tables, cutting the codes to `size` bytes of digits. Without `stretch`, there is none."""
+        digits = rows["cells"][:, :, :size]
+        stretch = rows.get("stretch", np.zeros(digits.shape[:2], np.uint8))
+        codes = np.concatenate([stretch[:, :, None], digits], axis=2).reshape(-1, 1 + size)
+        return cls(samples, codes, digits.shape[1] * np.diff(rows.starts(), append=rows.count))
 
-    def plus(self, newer: Self) -> Self:
-        codes, sizes = np.concatenate([self.codes, newer.codes]), np.concatenate([self.sizes, newer.sizes])
-        return type(self)(self.samples.plus(newer.samples), codes, sizes)
+    @property
+    def labels(self) -> Array:
+        return self.samples["label"].astype(np.int64)
 
-    def pack(self, room: int, fresh: int, rng: np.random.Generator) -> tuple[Rows, Rows]:
-        """The tables to store in `room` bytes. The last `fresh` samples are shuffled, so any first rows are fair."""
-        labels, size = self.samples["label"], self.codes.shape[1]
-        row_bytes, mean_bytes = BLOCK * size + _ROW_BYTES, self.samples.nbytes // self.samples.count
-        wanted = np.maximum(1, (self.sizes / BLOCK).round().astype(np.int64))
-        least = mean_bytes + row_bytes * min(FEWEST_CELLS // BLOCK, math.ceil(wanted.mean()))
-        counts = np.bincount(labels)
-        if room // (mean_bytes + row_bytes) < len(counts):
+    @property
+    def starts(self) -> Array:
+        return first_rows(self.sizes)
+
+    def plus(self, other: Self) -> Self:
+        codes = np.concatenate([self.codes, other.codes])
+        sizes = np.concatenate([self.sizes, other.sizes])
+        return type(self)(self.samples.plus(other.samples), codes, sizes)
+
+    def pack(self, room: int, row_cells: int) -> tuple[Rows, Rows]:
+        """The tables to store in `room` bytes: a row for each sample, and rows of `row_cells` cells."""
+        classes = int(self.labels.max()) + 1
+        row_bytes = row_cells * self.codes.shape[1] + _ROW_BYTES
+        mean_bytes = self.samples.nbytes // self.samples.count
+        if room // (mean_bytes + row_bytes) < classes:
             raise DoesNotFitError(
-                f"The budget leaves {max(0, room):,} bytes, too few for a sample of {len(counts)} classes."
+                f"The budget leaves {max(0, room):,} bytes, too few for a sample of {classes} classes."
             )
-        shares = fair_shares(counts, max(room // least, len(counts)))
-        keep = np.sort(np.concatenate([np.flatnonzero(labels == c)[::-1][:share] for c, share in enumerate(shares)]))
+        wanted = np.maximum(1, (self.sizes / row_cells).round().astype(np.int64))
+        least_rows = np.minimum(wanted, math.ceil(FEWEST_CELLS / row_cells)).mean()
+        capacity = int(room / (mean_bytes + least_rows * row_bytes))
+        keep = latest_by_class(self.labels, max(capacity, classes))
         rows = fair_shares(wanted[keep], (room - mean_bytes * len(keep)) // row_bytes)
-        starts, old = first_rows(self.sizes)[keep], keep < len(labels) - fresh
-        new = [  # A last row that is short is filled with repeats.
-            start + np.resize(rng.permutation(cells), count * BLOCK)
-            for start, cells, count in zip(starts[~old], self.sizes[keep[~old]], rows[~old], strict=True)
-        ]
-        cells = self.codes.take(np.concatenate([ranges(starts[old], BLOCK * rows[old]), *new]), axis=0)
+
+        owners = keep.repeat(rows * row_cells)
+        places = ranges(np.zeros_like(rows), rows * row_cells) % self.sizes[owners]  # A short last row repeats cells.
+        codes = self.codes.take(self.starts[owners] + places, axis=0).reshape(rows.sum(), row_cells, -1)
         samples = self.samples.take(keep)
-        owners = {name: samples[name].repeat(rows) for name in ("sample", "label")}
-        return samples, Rows(cells=cells.reshape(-1, BLOCK, size), **owners)
+        return samples, Rows(
+            cells=codes[:, :, 1:].copy(),
+            stretch=codes[:, :, 0].copy(),
+            sample=samples["sample"].repeat(rows),
+            label=samples["label"].repeat(rows),
+        )
 
 
-def code_size(room: int, samples: int, codec: Codec) -> int:
-    """Bytes a cell. More room for each sample buys finer cells and more cells in equal proportion."""
-    return min(codec.longest, max(8, round(math.sqrt(max(0, room) / samples) / 2)))
+def stratified_order(peaks: Array) -> Array:
+    """An order of cells that starts with the most unusual, and whose first part is spread evenly from there down.
+
+    So a bag that is cut short keeps its share of unusual cells, where a random draw might have none.
+    """
+    positions = np.arange(len(peaks)) * _GOLDEN_RATIO % 1
+    ranks = positions.argsort().argsort()
+    return np.argsort(-peaks, kind="stable")[ranks]
+
+
+def code_size(room: int, samples: int) -> int:
+    """Bytes of digits a cell. More room for each sample buys finer cells and more cells in equal proportion."""
+    return max(8, round(math.sqrt(max(0, room) / samples) / 2))
+
+
+def row_size(sizes: Array) -> int:
+    """Cells a row, for bags of these sizes. Long rows spend less on numbers and labels, and short ones on padding."""
+    return int(np.clip(np.median(sizes) // _LONGEST_ROW, 1, _LONGEST_ROW))

@@ -1,161 +1,211 @@
-"""Sketch: remember many cells of every patient in a few bytes each, so that the proportions of cell types survive."""
+"""Sketch: remember many cells of every patient in a few bytes each, and weigh three experts by their record."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from ....core.arrays import Array
-from ....core.settings import Settings, setting
 from ....data.samples import Cells
-from ...batches import subsample, to_device
+from ...batches import subsample
+from ...logistic import Logistic
 from ...memory import Rows, among
 from ...method import Arrival, Prediction, Setup
 from ...network import AttentionMIL
 from ...network_method import NetworkMethod
+from ...samplers import schedule
+from ...stacking import with_trials
+from .axes import Axes
 from .codec import Codec
-from .coded_bags import AMPLE_CELLS, BLOCK, CodedBags, code_size
-from .inference import Evidence, Predictor, sharpness
-from .profiles import Profiles
-from .rehearsal import Rehearsal
+from .coded_bags import CodedBags, code_size, row_size
+from .experts import Experts, fit_logistic
+from .options import SketchOptions
+from .refitting import SETTLING_SAMPLES, DecodedBags, Earlier, turn_first_layer, with_raw_cells
+from .rehearsal import CENTRED_SHARE, Rehearsal, shortage
 
-SETTLING_SAMPLES = 64
-"""Until this many samples, or until they no longer fit, raw cells are kept so that the axes can be fitted again."""
-SETTLING_CELLS = 256
-CODED_CELLS = 4096
+_CODED_CELLS = 4096
 """Of a larger bag, training draws fewer than this. More are coded only if the memory has room for them."""
+_HOLD_OUT_ONE_IN = 5
+_FEWEST_SAMPLES = 12
+"""A smaller arrival gets the steps of this many. It is twice the baselines', whose batches are not as noisy."""
 
 
 class Sketch(NetworkMethod):
-    @dataclass(frozen=True)
-    class Options(Settings):
-        axes: int = setting(256, "principal axes that cells are projected on", ge=1)
-        cell_bytes: int | None = setting(
-            None, "most bytes of a stored cell (default: from the room for each sample)", ge=1
-        )
-        mixing: float = setting(1.0, "how much patients of a class are blended once their cells are few", ge=0)
-        noise: float = setting(1.0, "how much of what the code lost is put back as noise", ge=0)
-        profile_cells: int = setting(14_000, "stored cells at which class profiles count as much as the network", ge=0)
-        recentring: bool = setting(True, "judge bags that lie far from all others by their shape alone")
-        ridge: float = setting(0.3, "ridge of the class profiles' covariance", gt=0)
+    Options = SketchOptions  # type: ignore[assignment]
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.memory |= {"samples": Rows(), "evidence": Evidence().table}
+        self.memory |= {"samples": Rows(), "trials": Rows()}
+        self.logistic: Logistic | None = None
 
     @property
     def width(self) -> int:
+        """How many axes. They take at most a sixth of the budget."""
         features = math.prod(self.setup.cell_shape)
         return int(max(1, min(self.options.axes, features, self.setup.budget_bytes // 6 // (features + 8))))
 
     def build(self) -> AttentionMIL:
-        return AttentionMIL((self.width,), self.setup.recipe.aggregator)
+        return AttentionMIL((self.width + 1,), self.setup.recipe.aggregator)
 
     def standardise(self, arrival: Arrival) -> None:
-        """The codec's coordinates already are."""
-
-    @property
-    def codec(self) -> Codec:
-        return Codec(self.memory["centre"], self.memory["axes"], self.setup.dtype)
-
-    @property
-    def evidence(self) -> Evidence:
-        return Evidence(self.memory["evidence"])
+        """The coordinates on the axes already are."""
 
     def learn(self, arrival: Arrival) -> None:
-        self._weigh(arrival)
-        self.derived = None
+        """A new class cannot test the experts before it is learned, so some of its samples wait, and come second."""
+        held_out = _held_out(arrival)
+        self._learn(_part(arrival, ~held_out), held_out=False)
+        if held_out.any():
+            self._learn(replace(_part(arrival, held_out), new_classes=0), held_out=True)
+
+    def _learn(self, arrival: Arrival, *, held_out: bool) -> None:
+        self._try_experts(arrival, held_out=held_out)
         self.prepare(arrival)
-        settling = "axes" not in self.memory or "raw" in self.memory
-        raw = self.memory.pop("raw", Rows())
-        if settling:
-            self._fit_axes([*raw.bags(), *arrival.bags], np.concatenate([raw.labels(), arrival.labels]), arrival.rng)
-        codec = self.codec
-        room = self.setup.budget_bytes - sum(self.memory[name].nbytes for name in ("centre", "axes", "evidence"))
-        size = self._code_size(room, len(arrival.bags), codec, settling)
-        if raw.count:
-            old = CodedBags.encode(codec, raw.bags(), raw.serials(), raw.labels(), size)
-        elif settling:
-            old = CodedBags.unpack(Rows(), Rows(), size)
+        earlier = self._earlier_if_refitting(arrival)
+        axes = self._refit_axes(earlier, arrival) if earlier else self._experts().axes
+        self.derived = None
+
+        codec = Codec(axes.deviation)
+        size = self._code_size(arrival, codec, anew=bool(earlier))
+        new = self._encode(axes, codec, self._thinned(arrival, size), arrival.serials, arrival.labels, size)
+        if not self.memory["samples"].count:
+            old = None
+        elif earlier:
+            old = self._encode(axes, codec, *earlier, size)
         else:
             old = CodedBags.unpack(self.memory["samples"], self.stored, size)
-        recipe, options = self.setup.recipe, self.options
-        most = max(CODED_CELLS, room // size // len(arrival.bags)) if recipe.cells_per_bag else math.inf
-        bags = (bag if len(bag) <= most else subsample(bag, int(most), arrival.rng) for bag in arrival.bags)
-        new = CodedBags.encode(codec, bags, arrival.serials, arrival.labels, size)
 
-        shortage = min(1, max(0, AMPLE_CELLS / np.median(old.sizes if len(old.sizes) else new.sizes) - 1))
-        both = new.plus(old) if len(old.sizes) else new
-        rehearsal = Rehearsal(both, codec, recipe, options.mixing * shortage, options.noise, arrival.rng)
-        self.train_on(rehearsal, rehearsal.labels, arrival)
+        self._rehearse(new, old, codec, arrival)
+        self._store(old.plus(new) if old else new, arrival)
+        if self.options.linear:
+            previous = None if earlier else self.logistic
+            fresh = 0 if held_out else len(arrival.bags)
+            self.logistic = fit_logistic(self.memory["samples"], codec, arrival.classes, previous, fresh)
 
-        fresh = len(arrival.bags) + len(raw.starts())
-        self.memory["samples"], self.stored = old.plus(new).pack(room, fresh, arrival.rng)
-        if settling and arrival.serials[-1] + 1 < SETTLING_SAMPLES:
-            self._keep_raw(raw, arrival, room - self.memory["samples"].nbytes - self.stored.nbytes)
-
-    def _fit_axes(self, bags: Sequence[Array], labels: Array, rng: np.random.Generator) -> None:
-        """The first layer turns with the axes, so that the network keeps what it has learned."""
-        new = Codec.fit(bags, labels, self.width, rng)
-        if "axes" in self.memory:
-            old = self.codec
-            turn = old.basis @ (new.basis / new.basis.square().sum(1, keepdim=True)).T
-            for network in {self.trainer.network, self.trainer.model}:
-                weight, bias = (tensor.detach() for tensor in network.pooling.layers[0].parameters())
-                bias += weight * network.pooling.gain @ old.basis @ (new.centre - old.centre)
-                weight.copy_(weight @ turn)
-        self.memory |= new.tables
-
-    def _code_size(self, room: int, fresh: int, codec: Codec, settling: bool) -> int:
-        """Stored codes can be cut, but not made longer."""
-        size = min(
-            self.options.cell_bytes or code_size(room, self.memory["samples"].count + fresh, codec), codec.longest
-        )
-        return int(size if settling else min(size, self.stored["cells"].shape[2]))
-
-    def _keep_raw(self, raw: Rows, arrival: Arrival, room: int) -> None:
-        bags = [subsample(bag, SETTLING_CELLS, arrival.rng) for bag in arrival.bags]
-        raw = raw.plus(Rows.of_bags(bags, arrival.serials, arrival.labels))
-        if raw.nbytes <= room:
-            self.memory["raw"] = raw
-
-    def _weigh(self, arrival: Arrival) -> None:
-        """An arrival is a fair test of the model just before it is learned."""
-        known = np.flatnonzero(arrival.labels < self.trainer.model.classes)
-        if len(known) and self.trainer.model.classes > 1:
-            diagnose, recentring = self._predictor(), self._recentring
-            bags = (diagnose.see(arrival.bags[at]) for at in known.tolist())
-            logits = [torch.stack([diagnose(bag, recentring)[0], diagnose.by_shape(bag)[0]]) for bag in bags]
-            usual, by_shape = torch.stack(logits).cpu().unbind(1)
-            self.memory["evidence"] = self.evidence.plus(usual, by_shape, arrival.labels[known]).table
+    def _try_experts(self, arrival: Arrival, *, held_out: bool) -> None:
+        """A sample is a fair test of the experts just before it is learned."""
+        classes = self.trainer.model.classes
+        known = _part(arrival, arrival.labels < classes)
+        if known.bags and classes > 1:
+            opinions = self._experts().consult(known.bags).log_probabilities
+            room = self.setup.budget_bytes // 10
+            self.memory["trials"] = with_trials(
+                self.memory["trials"], opinions, known.labels, known.serials, room, held_out=held_out
+            )
 
     @property
-    def _recentring(self) -> bool:
-        return bool(self.options.recentring) and self.evidence.shape_suffices
+    def _settling(self) -> bool:
+        return "axes" not in self.memory or "raw" in self.memory
 
-    def _predictor(self) -> Predictor:
-        if not isinstance(self.derived, Predictor):
-            samples, network, codec = self.memory["samples"], self.trainer.model, self.codec
-            labels, stored = to_device(samples["label"]).long(), max(1, BLOCK * self.stored.count)
-            profiles = Profiles(codec.means(samples["mean"]), labels, network.classes, self.options.ridge)
-            weight = min(1, self.options.profile_cells / stored) ** 2  # The closed form counts while cells are few.
-            self.derived = Predictor(network, codec, self.setup.dtype, sharpness(stored), profiles, weight)
+    def _earlier_if_refitting(self, arrival: Arrival) -> Earlier | None:
+        """The axes are fitted again while the first samples' raw cells are kept, and for a new class that they miss."""
+        if self._settling:
+            raw = self.memory.get("raw", Rows())
+            return Earlier(raw.bags(), raw.serials(), raw.labels())
+        axes = self._experts().axes
+        of_new_classes = _part(arrival, arrival.labels >= arrival.classes - arrival.new_classes)
+        if not of_new_classes.bags or not axes.miss(of_new_classes.bags, arrival.rng):
+            return None
+        coded = CodedBags.unpack(self.memory["samples"], self.stored, self.stored["cells"].shape[2])
+        return Earlier(DecodedBags(coded, axes, arrival.rng), coded.samples["sample"], coded.labels)
+
+    def _refit_axes(self, earlier: Earlier, arrival: Arrival) -> Axes:
+        bags = chain(earlier.bags, arrival.bags)
+        labels = np.concatenate([earlier.labels, arrival.labels])
+        axes = Axes.fit(bags, labels, math.prod(self.setup.cell_shape), self.width, arrival.rng)
+        if "axes" in self.memory:
+            for network in {self.trainer.network, self.trainer.model}:
+                turn_first_layer(network, self._experts().axes, axes)
+        else:
+            self.memory["raw"] = Rows()
+        self.memory |= axes.tables
+        return axes
+
+    @property
+    def _room(self) -> int:
+        """The bytes that are left for samples."""
+        others = ("centre", "axes", "trials", "prior")
+        return self.setup.budget_bytes - sum(self.memory[name].nbytes for name in others if name in self.memory)
+
+    def _code_size(self, arrival: Arrival, codec: Codec, *, anew: bool) -> int:
+        """Stored codes can be cut, but not made longer unless they are made `anew`."""
+        samples = self.memory["samples"].count + len(arrival.bags)
+        longest = codec.longest if anew else self.stored["cells"].shape[2]
+        return int(min(self.options.cell_bytes or code_size(self._room, samples), longest))
+
+    def _thinned(self, arrival: Arrival, size: int) -> Iterable[Array]:
+        most = max(_CODED_CELLS, self._room // size // len(arrival.bags))
+        for bag in arrival.bags:
+            too_large = self.setup.recipe.cells_per_bag and len(bag) > most
+            yield subsample(bag, most, arrival.rng) if too_large else bag
+
+    def _encode(
+        self, axes: Axes, codec: Codec, bags: Iterable[Array], serials: Array, labels: Array, size: int
+    ) -> CodedBags:
+        return CodedBags.encode(codec, (axes.project(bag, self.setup.dtype) for bag in bags), serials, labels, size)
+
+    def _rehearse(self, new: CodedBags, old: CodedBags | None, codec: Codec, arrival: Arrival) -> None:
+        rehearsal = Rehearsal(
+            new.plus(old) if old else new,
+            codec,
+            arrival.rng,
+            count=self.setup.recipe.cells_per_bag,
+            mixing=self.options.mixing * shortage((old or new).sizes),
+            noise=self.options.noise,
+            centred_share=CENTRED_SHARE if self.options.centred else 0,
+        )
+        fresh = len(arrival.bags)
+        steps = schedule(rehearsal.labels, fresh, arrival.new_classes, self.setup.recipe, arrival.rng, _FEWEST_SAMPLES)
+        self.take_steps(steps, rehearsal, rehearsal.labels, arrival)
+
+    def _store(self, bags: CodedBags, arrival: Arrival) -> None:
+        row_cells = row_size(bags.sizes) if self._settling else self.stored["cells"].shape[1]
+        self.memory["samples"], self.stored = bags.pack(self._room, row_cells)
+        raw = self.memory.pop("raw", None)
+        if raw is not None and len(bags.sizes) < SETTLING_SAMPLES:
+            raw = with_raw_cells(raw, arrival)
+            if raw.nbytes <= self._room - self.memory["samples"].nbytes - self.stored.nbytes:
+                self.memory["raw"] = raw
+
+    def _experts(self) -> Experts:
+        if not isinstance(self.derived, Experts):
+            self.derived = Experts(self.trainer.model, self.logistic, self.memory, self.options, self.setup.dtype)
         return self.derived
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
-        diagnose, recentring = self._predictor(), self._recentring
-        logits, attention, novelty = zip(*(diagnose(diagnose.see(bag), recentring) for bag in bags), strict=True)
-        return Prediction(
-            (self.evidence.factor * torch.stack(logits)).softmax(1).cpu().numpy(),
-            [weights.cpu().numpy() for weights in attention],
-            None if None in novelty else np.array(novelty),
-        )
+        return self._experts().predict(bags)
 
     def kept(self, serial: int, bag: Cells) -> Array:
-        samples, rows = self.memory["samples"], self.stored["cells"][self.stored["sample"] == serial]
-        if not len(rows):
+        samples = self.memory["samples"]
+        own = self.stored.take(np.flatnonzero(self.stored["sample"] == serial))
+        if not own.count:
             return np.zeros(len(bag), bool)
-        _, codes = self.codec.encode(bag, rows.shape[2], samples["mean"][samples["sample"] == serial][0])
-        return among(codes, rows.reshape(-1, rows.shape[2]))
+        axes = self._experts().axes
+        size = own["cells"].shape[2]
+        _, cells = axes.project(bag, self.setup.dtype)
+        coded = Codec(axes.deviation).encode(cells, samples["mean"][samples["sample"] == serial][0], size)
+        return among(coded.codes[:, 1:], own["cells"].reshape(-1, size))
+
+    def weights(self) -> dict[str, Tensor]:
+        return super().weights() | (self.logistic.state("logistic.") if self.logistic else {})
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        super().load_weights(weights)
+        if self.options.linear:
+            self.logistic = Logistic.from_state(weights, "logistic.")
+
+
+def _held_out(arrival: Arrival) -> Array:
+    """(bags,): a random fifth of each new class."""
+    chosen = np.zeros(len(arrival.bags), bool)
+    for label in range(arrival.classes - arrival.new_classes, arrival.classes):
+        members = arrival.rng.permutation(np.flatnonzero(arrival.labels == label))
+        chosen[members[: len(members) // _HOLD_OUT_ONE_IN]] = True
+    return chosen
+
+
+def _part(arrival: Arrival, chosen: Array) -> Arrival:
+    bags = [arrival.bags[at] for at in np.flatnonzero(chosen).tolist()]
+    return replace(arrival, bags=bags, labels=arrival.labels[chosen], serials=arrival.serials[chosen])

@@ -1,20 +1,40 @@
 """Training batches for `sketch`, decoded from its memory."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
-from ....core.arrays import Array, ranges
-from ...batches import Batch, Resident, to_device
-from ...recipes import Recipe
+from ....core.arrays import Array
+from ...batches import Batch, to_device
 from .codec import Codec
-from .coded_bags import CodedBags
+from .coded_bags import FEWEST_CELLS, CodedBags
 
+CENTRED_SHARE = 0.25
+_CENTRED_MARK = 8.0
+_UNUSUAL_SHARE = 0.25
+"""The share of draws that are sure to have their bag's most unusual cell. In all, it would give the patient away."""
+_AMPLE_CELLS = 128
 _NOISE_ROWS = 4096
+_LEAST_NOISE = 0.3
+"""In standard deviations. Cells that are coded exactly would otherwise be learned by heart."""
+
+
+def network_input(cells: Tensor, shifts: Tensor, centred: Tensor) -> Tensor:
+    """(bags, cells, width + 1): cells (bags, cells, width) plus `shifts`, and a mark on the bags that are `centred`."""
+    inputs = cells.new_empty(*cells.shape[:2], cells.shape[2] + 1)
+    torch.add(cells, shifts, out=inputs[:, :, :-1])
+    inputs[:, :, -1] = _CENTRED_MARK * centred[:, None]
+    return inputs
+
+
+def shortage(sizes: Array) -> float:
+    """From 0 to 1: how short of cells stored bags of these sizes are. The smallest are whole, and lack none."""
+    typical = float(np.median(sizes))
+    if typical < FEWEST_CELLS:
+        return 0.0
+    return float(np.clip(_AMPLE_CELLS / typical - 1, 0, 1))
 
 
 @cache
@@ -27,39 +47,62 @@ class Rehearsal:
     """New samples go through the code too, or it would give them away."""
 
     def __init__(
-        self, sketches: CodedBags, codec: Codec, recipe: Recipe, mixing: float, noise: float, rng: np.random.Generator
+        self,
+        bags: CodedBags,
+        codec: Codec,
+        rng: np.random.Generator,
+        *,
+        count: int | None,
+        mixing: float,
+        noise: float,
+        centred_share: float,
     ) -> None:
-        self.labels = sketches.samples["label"].astype(np.int64)
-        self.decode = codec.decoder(sketches.codes.shape[1])
-        self.codes = Resident(to_device(sketches.codes), sketches.sizes)
-        self.count, self.mixing, self.rng = recipe.cells_per_bag, mixing if recipe.cells_per_bag else 0, rng
-        self.by_class, self.counts = np.argsort(self.labels, kind="stable"), np.bincount(self.labels)
+        """A bag of more than `count` cells gives a draw of so many, and a smaller one comes whole."""
+        self.bags = bags
+        self.labels = bags.labels
+        self._rng = rng
+        self._count = count
+        self._mixing = mixing if count else 0
+        self._centred_share = centred_share
+        self._starts = bags.starts
+        self._by_class = np.argsort(self.labels, kind="stable")
+        self._class_sizes = np.bincount(self.labels)
+        self._decode = codec.decoder(bags.codes.shape[1] - 1)
+        self._means = codec.means(bags.samples["mean"])
         # What the code lost comes back as noise, because the cells to diagnose are not coded.
-        lost = _noise(codec.width) * (noise * self.decode.error)
-        self.means_and_noise = torch.cat([codec.means(sketches.samples["mean"]), lost])
-        self.centred = np.zeros(len(self.labels), bool)
+        self._noise = noise * self._decode.error.maximum(_LEAST_NOISE * codec.deviation)
 
     def __call__(self, index: Array) -> Batch:
-        owners = self._blended(index) if self.mixing else index[:, None]
-        if not self.centred[owners].all():
-            self._centre(np.unique(owners[~self.centred[owners]]))
-        batch = self.codes.draw(index, self.count, self.rng, owners)
-        shape = batch.cells.shape[:2]
-        pairs = np.empty((*shape, 2), np.int64)
-        pairs[..., 0], pairs[..., 1] = owners, len(self.labels) + self.rng.integers(_NOISE_ROWS, size=shape)
-        cells = embedding_bag(to_device(pairs.reshape(-1, 2)), self.means_and_noise, mode="sum")
-        return replace(batch, cells=cells.add_(self.decode(batch.cells.flatten(0, 1))).unflatten(0, shape))
+        sizes = self.bags.sizes[index, None]
+        slots = np.arange(min(sizes.max(), self._count or sizes.max()))
+        owners = self._blended(index, len(slots)) if self._mixing else index[:, None]
+        at_random = self._rng.integers(self.bags.sizes[owners], size=(len(index), len(slots)))
+        in_order = (sizes <= len(slots)) & (owners == index[:, None])
+        picks = np.where(in_order, slots % sizes, at_random)
+        picks[self._rng.random(len(index)) < _UNUSUAL_SHARE, 0] = 0
+        offsets = self._decoded(self._starts[owners] + picks)
 
-    def _blended(self, index: Array) -> Array:
+        shifts = self._means[to_device(owners)]
+        centred = to_device(self._rng.random(len(index)) < self._centred_share)
+        shifts -= centred[:, None, None] * shifts.mean(1, keepdim=True)
+        mask = slots < sizes
+        # A draw gets the mean of the whole bag, which its few cells would miss.
+        unpadded = to_device(sizes[:, 0] >= len(slots))
+        shifts -= unpadded[:, None, None] * offsets.mean(1, keepdim=True)
+        return Batch(network_input(offsets, shifts, centred), None if mask.all() else to_device(mask), index)
+
+    def _decoded(self, rows: Array) -> Tensor:
+        """(bags, cells) -> (bags, cells, width): offsets from their bags' means, with noise."""
+        offsets = self._decode(self.bags.codes.take(rows.ravel(), axis=0))
+        noise_rows = to_device(self._rng.integers(_NOISE_ROWS, size=rows.size))
+        offsets.addcmul_(_noise(len(self._noise)).index_select(0, noise_rows), self._noise)
+        return offsets.view(*rows.shape, -1)
+
+    def _blended(self, index: Array, cells: int) -> Array:
         """(bags, cells): each cell's sample. A few stored cells would be learned by heart; a blend is always new."""
         labels = self.labels[index]
-        partners = self.by_class[self.counts.cumsum()[labels] - 1 - self.rng.integers(self.counts[labels])]
-        swapped = self.rng.random((len(index), self.count or 0)) < self.mixing * self.rng.random((len(index), 1))
+        last_of_class = self._class_sizes.cumsum()[labels] - 1
+        partners = self._by_class[last_of_class - self._rng.integers(self._class_sizes[labels])]
+        shares = self._mixing * self._rng.random((len(index), 1))
+        swapped = self._rng.random((len(index), cells)) < shares
         return np.where(swapped, partners[:, None], index[:, None])
-
-    def _centre(self, samples: Array) -> None:
-        """So that their kept cells have the whole bag's mean. A day draws few of the samples, so not all at once."""
-        sizes = self.codes.sizes[samples]
-        offsets = self.decode.means(self.codes.take(ranges(self.codes.starts[samples], sizes)), sizes)
-        self.means_and_noise[to_device(samples)] -= offsets
-        self.centred[samples] = True

@@ -1,0 +1,101 @@
+"""How `sketch` diagnoses: three experts, weighted by how they did on samples that they had not yet learned."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ....core import hardware
+from ....core.arrays import Array
+from ...batches import to_device
+from ...logistic import Logistic
+from ...memory import Rows
+from ...method import Prediction
+from ...network import AttentionMIL
+from ...stacking import Stack
+from .axes import Axes
+from .codec import Codec
+from .novelty import Novelty
+from .options import SketchOptions
+from .rehearsal import network_input
+
+PRIOR_WEIGHTS = np.array([0.5, 0.5, 0.3])
+"""Of the network on the bag as it is, the network on the centred bag, and logistic regression on the bag's mean."""
+
+
+class Opinions(NamedTuple):
+    log_probabilities: Tensor
+    """(bags, experts, classes)"""
+    means: Tensor
+    """(bags, width)"""
+    attention: list[Array]
+
+
+class Experts:
+    """For one state of the method. It holds nothing that does not follow from that."""
+
+    def __init__(
+        self,
+        network: AttentionMIL,
+        logistic: Logistic | None,
+        memory: Mapping[str, Rows],
+        options: SketchOptions,
+        dtype: torch.dtype,
+    ) -> None:
+        self.network = network
+        self.logistic = logistic
+        self.memory = memory
+        self.options = options
+        self.dtype = dtype
+        self.axes = Axes(memory["centre"], memory["axes"])
+
+    def predict(self, bags: Sequence[Array]) -> Prediction:
+        opinions = self.consult(bags)
+        novelty = self.novelty(opinions.means)
+        return Prediction(
+            self.stack(opinions.log_probabilities).exp().numpy(),
+            opinions.attention,
+            None if novelty is None else novelty.cpu().numpy(),
+        )
+
+    def consult(self, bags: Sequence[Array]) -> Opinions:
+        centred = to_device(np.array([False, True] if self.options.centred else [False]))
+        means, logits, attention = [], [], []
+        for bag in bags:
+            mean, cells = self.axes.project(bag, self.dtype)
+            shifts = centred[:, None, None] * -mean
+            with torch.no_grad(), hardware.autocast(self.dtype):
+                output = self.network(network_input(cells.expand(len(centred), -1, -1), shifts, centred))
+            means.append(mean)
+            logits.append(output.logits)
+            attention.append(output.attention.mean(0).cpu().numpy())
+        opinions = [torch.stack(logits).log_softmax(2).cpu()]
+        if self.logistic:
+            opinions.append(self.logistic.log_probabilities(torch.stack(means))[:, None])
+        return Opinions(torch.cat(opinions, 1), torch.stack(means), attention)
+
+    @cached_property
+    def stack(self) -> Stack:
+        """A migrated model has a prior of its own, and until its first trial it diagnoses just as it used to."""
+        migrated = "prior" in self.memory
+        prior = self.memory["prior"]["weight"] if migrated else PRIOR_WEIGHTS
+        in_use = [True, self.options.centred, self.options.linear]
+        stack = Stack.fit(self.memory["trials"], prior[in_use].tolist(), self.network.classes)
+        return replace(stack, floor=-math.inf) if migrated and not self.memory["trials"] else stack
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        samples = self.memory["samples"]
+        means = Codec(self.axes.deviation).means(samples["mean"])
+        return Novelty(means, to_device(samples["label"]), self.options.ridge)
+
+
+def fit_logistic(samples: Rows, codec: Codec, classes: int, previous: Logistic | None, fresh: int) -> Logistic:
+    """The axes share one scale. Each scaled by itself, the weakest would count as much as the strongest."""
+    means = codec.means(samples["mean"])
+    return Logistic.fit(means, torch.from_numpy(samples["label"]), classes, previous, fresh=fresh, by_feature=False)
