@@ -11,6 +11,7 @@ from ..data.store import Cohort
 from ..search_spaces.budget import claim_search, plan_search, run_search
 from ..search_spaces.folder import Search, Sweep
 from ..search_spaces.grid import grid_trials
+from ..search_spaces.outcome import ERRORS
 from ..search_spaces.settings import SearchSettings, SweepSettings
 from ..search_spaces.sweep import claim_sweep, run_sweep
 from ..sim.arrivals import plan
@@ -37,7 +38,10 @@ def sweep(
         run_sweep(running, opened, trials, progress)
         result = Sweep(running.out.path)
         if not result.runs:
-            refuse("No trial finished:", sorted({str(trial.outcome.cause) for trial in result.trials}))
+            refuse(
+                f"No trial finished. Any tracebacks are in {result.folder / ERRORS}:",
+                sorted({str(trial.outcome.cause) for trial in result.trials}),
+            )
         report(result.folder)
     return result
 

@@ -1,6 +1,7 @@
 """What the commands for a model in service print."""
 
 from argparse import Namespace
+from collections import Counter
 
 from .. import api
 from ..core.errors import refuse
@@ -29,6 +30,10 @@ def predict(arguments: Namespace, settings: api.PredictSettings) -> None:
         unfamiliar = table["unfamiliar"].to_pylist().count(True)
         print(f"Diagnosed {len(table)} samples: {arguments.out}")
         print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
+    if "unfamiliar_covariates" in table.column_names:
+        counts = Counter(name for names in table["unfamiliar_covariates"].to_pylist() for name in names)
+        lines = [f"{name}: in {count} of the samples" for name, count in counts.items()]
+        show_list("Also for review, covariates with values unlike any learned; check their spelling and units", lines)
     show_list("Left out", result.skipped)
 
 

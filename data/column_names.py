@@ -21,11 +21,11 @@ def find_column(name: str, names: Collection[str]) -> str | None:
     return None
 
 
-def require_covariates(names: Sequence[str], kept: Collection[str]) -> None:
+def require_covariates(names: Sequence[str], kept: Collection[str], cohort: str = "The cohort") -> None:
     found = [find_column(name, kept) for name in names]
     if absent := [name for name, column in zip(names, found, strict=True) if not column]:
         raise HemostreamError(
-            f"The cohort has not kept the column {some(absent)} (it has: {some(kept, 30) or 'none'}). "
+            f"{cohort} has not kept the column {some(absent)} (it has: {some(kept, 30) or 'none'}). "
             f"Add it with `ingest --append --columns {','.join(absent)}`."
         )
     if len(set(found)) < len(found):

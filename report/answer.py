@@ -47,10 +47,8 @@ class Comparison:
                     f"That is {abs(gap.value):.3f} {'below' if gap.value < 0 else 'above'} {other.name}, {role} "
                     f"({size(other.mean('memory_bytes'))}). The difference is {_verdict(gap)} ({_range(gap)})."
                 )
-            elif upper_bound and not best.is_upper_bound:
-                sentences.append(
-                    "Run joint or retrain on the same stream to see how far that is from keeping everything."
-                )
+        if not best.is_upper_bound and not self.rival(best, upper_bound=True):
+            sentences.append("Run joint or retrain on the same stream to see how far that is from keeping everything.")
         return sentences
 
     def table(self) -> Table:
@@ -97,8 +95,9 @@ def search_sentences(search: Search) -> list[str]:
         f"K = {best.settings['budget']} ({size(best.result('memory_bytes'))}) is the smallest budget that comes within "
         f"{search.config['tolerance']:g} of the best.",
         f"{METRIC_NAMES[search.metric]} on validation patients: {validation}.",
-        f"Settings: {', '.join(chosen)}.",
     ]
+    if chosen:
+        sentences.append(f"Settings: {', '.join(chosen)}.")
     if tested := search.tested():
         own = Bootstrap([tested.holdout]).estimate([tested.holdout], "balanced_accuracy")
         times = search.times_tested()

@@ -10,7 +10,7 @@ from ..evaluation.metrics import Metrics
 from ..search_spaces.folder import Search
 from ..search_spaces.outcome import error_file
 from ..search_spaces.overrides import value_of
-from ..search_spaces.trials import Trial
+from ..search_spaces.trials import Trial, varied
 from .groups import RunGroup
 
 METRIC_NAMES = {
@@ -102,6 +102,7 @@ def setting_text(value: object) -> str:
 
 
 def unfinished(trials: Sequence[Trial]) -> Table:
+    differing = [name for name in varied(trials) if name != "options"]
     rows = []
     for trial in trials:
         if trial.status in ("complete", "pruned"):
@@ -109,8 +110,9 @@ def unfinished(trials: Sequence[Trial]) -> Table:
         cause = trial.outcome.cause or ""
         if trial.status == "failed":
             cause += f" (see {error_file(trial.name)})"
-        rows.append([str(trial.name), trial.settings["method"], str(trial.settings["budget"]), trial.status, cause])
-    return Table("unfinished", ["Trial", "Method", "K", "Status", "Cause"], rows)
+        own = [f"{name}={setting_text(trial.settings.get(name))}" for name in differing if name != "method"]
+        rows.append([str(trial.name), " ".join([trial.settings["method"], *own]), trial.status, cause])
+    return Table("unfinished", ["Trial", "Method", "Status", "Cause"], rows)
 
 
 def searched(trials: Sequence[Trial], names: Sequence[str], metric: str) -> Table:

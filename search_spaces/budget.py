@@ -21,6 +21,7 @@ from ..sim.replay import Replay
 from ..sim.settings import SimulationSettings
 from ..trainers.defaults import resolved
 from ..trainers.model import Model
+from ..trainers.registry import has_network
 from ..trainers.settings import ADDED_SETTINGS, ModelSettings
 from .folder import BEST_FILE, CONFIRMATION, FORMAT_VERSION, TEST, Search
 from .grid import trial_name
@@ -51,13 +52,15 @@ def plan_search(settings: SearchSettings, cohort: Cohort) -> tuple[Ladder, Param
     space = Space.of(ranges, asdict(base))
     plan(cohort.samples, base)
     earlier = Search(fetch(settings.start_from)).front() if settings.start_from else []
+    if not ranges:  # Further trials at a budget would be the same.
+        settings = replace(settings, trials=min(settings.trials, len(set(settings.budgets))))
     ladder = Ladder(asdict(base), space, settings, [trial.settings for trial in earlier])
     ladder.extremes()
     return ladder, ranges
 
 
 def _ranges(settings: SearchSettings) -> Params:
-    ranges = ranges_with(settings.recipe, settings.space)
+    ranges = ranges_with(settings.recipe if has_network(settings.method) else None, settings.space)
     if unknown := [name for name in ranges if name not in _SEARCHABLE and not name.startswith(OPTION)]:
         raise HemostreamError(f"{some(unknown)} cannot be searched. These can: {some(_SEARCHABLE, 20)}, {OPTION}NAME.")
     set_by_user = given(settings, ModelSettings)

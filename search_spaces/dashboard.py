@@ -17,8 +17,8 @@ from ..core.errors import HemostreamError
 from ..core.files import read_json
 from ..core.s3 import fetch
 from ..sim.folder import CONFIG_FILE
-from .studies import Studies, observed, varied
-from .trials import Trial, read_trials
+from .studies import Studies, observed
+from .trials import Trial, read_trials, varied
 
 REFRESH_SECONDS = 2
 

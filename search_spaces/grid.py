@@ -12,14 +12,14 @@ from ..core.settings import Params
 from ..core.validation import parse
 from ..sim.settings import SimulationSettings
 from ..trainers.defaults import resolved
-from ..trainers.registry import find_method
+from ..trainers.registry import find_method, has_network
 from ..trainers.settings import ADDED_SETTINGS
 from .overrides import overridden
 from .settings import SweepSettings, simulation_part
 
 
 def grid_trials(settings: SweepSettings) -> dict[str, SimulationSettings]:
-    """By name. An option goes to the methods that have it, and a method without a budget runs once for all budgets."""
+    """By name. An option or an aggregator goes to the methods that have it, and one without a budget runs once."""
     wanted = [parse(SimulationSettings, values) for values in combinations(settings)]
     options = {trial.method: {field.name for field in fields(find_method(trial.method).Options)} for trial in wanted}
     known = set().union(*options.values())
@@ -28,7 +28,8 @@ def grid_trials(settings: SweepSettings) -> dict[str, SimulationSettings]:
         only_others = known - options[trial.method]
         own = {name: value for name, value in trial.options.items() if name not in only_others}
         budget = 0 if find_method(trial.method).keeps_everything else trial.budget
-        complete = resolved(replace(trial, options=own, budget=budget))
+        aggregator = trial.aggregator if has_network(trial.method) else None
+        complete = resolved(replace(trial, options=own, budget=budget, aggregator=aggregator))
         trials[trial_name(complete)] = complete
     return trials
 

@@ -7,6 +7,7 @@ from typing import Generic, Literal, Self, TypeVar
 
 from ..core.errors import DoesNotFitError, cause_of
 
+ERRORS = "errors"
 Config = TypeVar("Config")
 Status = Literal["complete", "pruned", "does not fit", "failed", "not run"]
 Curve = list[float | None]
@@ -39,7 +40,7 @@ class Outcome:
 
 def error_file(task: str | int) -> str:
     """Where in its output's folder a failed task's traceback is kept."""
-    return f"errors/{task}.txt"
+    return f"{ERRORS}/{task}.txt"
 
 
 def attempt(work: Callable[[Config], Outcome], config: Config) -> Outcome:

@@ -16,10 +16,10 @@ REACH = 1 / 3
 """Of a range's width."""
 
 
-def ranges_with(usual: str, own: Params) -> Params:
-    """The ranges of spaces/`usual`.yaml, with the user's `own`. A name without a range is not searched."""
-    ranges = yaml.safe_load((resources.files(__package__) / "spaces" / f"{usual}.yaml").read_bytes()) | own
-    return {name: values for name, values in ranges.items() if values is not None}
+def ranges_with(usual: str | None, own: Params) -> Params:
+    """The ranges of spaces/`usual`.yaml, if any, with the user's `own`. A name without a range is not searched."""
+    ranges = yaml.safe_load((resources.files(__package__) / "spaces" / f"{usual}.yaml").read_bytes()) if usual else {}
+    return {name: values for name, values in (ranges | own).items() if values is not None}
 
 
 @dataclass(frozen=True)

@@ -80,11 +80,6 @@ def observed(trials: Sequence[Trial], names: Sequence[str]) -> dict[str, BaseDis
     return found
 
 
-def varied(trials: Sequence[Trial]) -> list[str]:
-    """The settings in which the trials differ."""
-    return [name for name in trials[0].settings if len({_shown(trial, name) for trial in trials}) > 1]
-
-
 def _shown(trial: Trial, name: str) -> Any:
     """Optuna's parameters are plain values."""
     value = value_of(trial.settings, name)

@@ -51,6 +51,12 @@ def scored(trials: Iterable[Trial], metric: str) -> list[tuple[Trial, float]]:
     return [(trial, value) for trial in trials if (value := trial.result(metric)) is not None]
 
 
+def varied(trials: Sequence[Trial]) -> list[str]:
+    """The settings in which the trials differ."""
+    first = trials[0].settings if trials else {}
+    return [name for name, value in first.items() if any(trial.settings.get(name) != value for trial in trials)]
+
+
 def results_of(values: Mapping[str, Any]) -> dict[str, float | None]:
     """What the table keeps of a summary."""
     return {name: values.get(name) for name in RESULTS}

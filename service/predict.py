@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..core.arrays import Array
@@ -109,21 +110,27 @@ def _covariates(model: Model, source: Path, names: list[str], settings: PredictS
             raise HemostreamError(f"{settings.table} has no row for {some(absent)}. A row's values may be empty.")
         return columns
     samples = Cohort(source).samples if is_cohort(source) else []
-    if not all(find_column(name, kept_names(samples)) for name in wanted):
-        raise HemostreamError(f"The model also diagnoses by {some(wanted, 30)}. Give a table of them with --table.")
+    if lacking := [name for name in wanted if not find_column(name, kept_names(samples))]:
+        raise HemostreamError(f"The model also diagnoses by {some(lacking, 30)}. Give its covariates with --table.")
     return {sample.sample_id: sample.columns for sample in samples}
 
 
 def _diagnosed(model: Model, bags: Sequence[Bag], columns: Mapping[str, Columns], settings: PredictSettings) -> Any:
     for bag in bags:
         require_shape(model, bag.cells.shape[1:], f"Sample {bag.sample_id}")
-    prediction = model.predict([bag.cells for bag in bags], [columns[bag.sample_id] for bag in bags])
+    rows = [columns[bag.sample_id] for bag in bags]
+    prediction = model.predict([bag.cells for bag in bags], rows)
     probabilities = prediction.probabilities.astype(float)
     review = probabilities.max(1) < settings.review_below
     unfamiliar = pa.nulls(len(bags), pa.bool_())
     if prediction.novelty is not None:
         unfamiliar = prediction.novelty > 1
         review |= unfamiliar
+    odd_values = {}
+    if model.covariates:
+        names = model.covariates.unfamiliar_values(model.method.memory, rows)
+        review |= np.array([bool(own) for own in names])
+        odd_values["unfamiliar_covariates"] = pa.array(names, pa.list_(pa.string()))
     attended = [_named(bag, prediction.most_attended(at, settings.attended)) for at, bag in enumerate(bags)]
     return pa.table(
         {
@@ -132,6 +139,7 @@ def _diagnosed(model: Model, bags: Sequence[Bag], columns: Mapping[str, Columns]
             "confidence": probabilities.max(1),
             "review": review,
             "unfamiliar": unfamiliar,
+            **odd_values,
             **_by_class(model.classes, probabilities),
             "attended_cells": pa.array(attended, pa.list_(pa.string())),
         }

@@ -39,7 +39,7 @@ def update_model(path: Path, cohort: Cohort, settings: UpdateSettings, progress:
     check_cohort = Cohort(settings.check) if settings.check else None
     for own in filter(None, (cohort, check_cohort)):
         require_compatible(model, own)
-        require_covariates(model.settings.covariates, kept_names(own.samples))
+        require_covariates(model.settings.covariates, kept_names(own.samples), f"The cohort {own.folder}")
     check = Check(model, check_cohort) if check_cohort else None
 
     def excluded(patient: str) -> bool:
@@ -70,9 +70,11 @@ def _require_same_settings(stored: ModelSettings, wanted: Params) -> None:
     options = wanted.pop("options", None)
     if options and wanted.get("method", stored.method) == stored.method:
         wanted["options"] = resolved(replace(stored, options=stored.options | options)).options
+    if sorted(wanted.get("covariates", [])) == sorted(stored.covariates):
+        wanted.pop("covariates", None)
     has = vars(stored)
     differences = [f"{name} is {has[name]}, not {value}" for name, value in wanted.items() if value != has[name]]
-    refuse("A model keeps the settings that it started with:", differences)
+    refuse("A model keeps the settings that it started with, so leave these out:", differences)
 
 
 def catch_up(

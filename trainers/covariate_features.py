@@ -17,6 +17,8 @@ Columns = Mapping[str, str | None]
 
 MOST_CATEGORIES = 50
 """Of a column, commonest first."""
+FAR = 3
+"""A number is unfamiliar this many ranges beyond the learned ones, or below the least positive one over this."""
 
 
 def encoded(samples: Sequence[Columns], names: Sequence[str]) -> Rows:
@@ -63,3 +65,20 @@ def _centred_indicators(values: Array, learned: Array) -> Tensor:
     indicators = values[:, None] == categories[common]
     shares = counts[common] / max(1, counts[common].sum())
     return torch.from_numpy(np.where(indicators.any(1, keepdims=True), indicators - shares, 0))
+
+
+def unfamiliar(rows: Rows, learned: Rows) -> Array:
+    """(rows, columns): a category that `learned` lacks, or a number so far from its own that the unit may differ."""
+    found = np.zeros(rows["number"].shape, bool)
+    for at in range(rows["number"].shape[1]):
+        categories, numbers = rows["category"][:, at], rows["number"][:, at]
+        found[:, at] = (categories != 0) & ~np.isin(categories, learned["category"][:, at])
+        known = learned["number"][:, at]
+        known = known[~np.isnan(known)]
+        if not len(known):
+            found[:, at] |= ~np.isnan(numbers)
+            continue
+        low, high = known.min(), known.max()
+        lowest = low / FAR if low > 0 else low - FAR * (high - low)
+        found[:, at] |= (numbers < lowest) | (numbers > high + FAR * (high - low))
+    return found

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..core.arrays import Array
 from ..core.errors import DoesNotFitError
-from .covariate_features import Columns, encoded, features
+from .covariate_features import Columns, encoded, features, unfamiliar
 from .logistic import Logistic
 from .memory import Rows, budget_bytes, latest_by_class
 from .method import Arrival
@@ -70,6 +70,11 @@ class CovariateExpert:
         stack = self._fit(memory, probabilities.shape[1]).stack
         stacked: Array = stack(self._experts(memory, probabilities, columns)).exp().numpy()
         return stacked
+
+    def unfamiliar_values(self, memory: Mapping[str, Rows], columns: Sequence[Columns]) -> list[list[str]]:
+        """For each sample, the covariates whose values are unlike any learned."""
+        found = unfamiliar(encoded(columns, self.names), memory[VALUES])
+        return [[name for name, is_odd in zip(self.names, row, strict=True) if is_odd] for row in found]
 
     def _experts(self, memory: Mapping[str, Rows], probabilities: Array, columns: Sequence[Columns]) -> Tensor:
         """(bags, 2, classes): the log-probabilities of the method and of the regression."""

@@ -3,10 +3,11 @@
 from dataclasses import asdict, replace
 from typing import TypeVar
 
+from ..core.errors import HemostreamError
 from ..core.settings import given
 from ..core.validation import parse
-from .aggregators import find_aggregator
-from .registry import find_method
+from .aggregators import Attention, find_aggregator
+from .registry import find_method, has_network
 from .settings import BagTrainingSettings, ModelSettings
 
 M = TypeVar("M", bound=ModelSettings)
@@ -15,5 +16,6 @@ M = TypeVar("M", bound=ModelSettings)
 def resolved(settings: M) -> M:
     """With the recipe's values, and with the method's options complete. Raises for what does not exist."""
     options = parse(find_method(settings.method).Options, settings.options, f"{settings.method} option")
-    find_aggregator(settings.training_recipe().aggregator)
+    if find_aggregator(settings.training_recipe().aggregator) is not Attention and not has_network(settings.method):
+        raise HemostreamError(f"{settings.method} has no network, so it takes no aggregator.")
     return replace(settings, options=asdict(options), **given(settings.training_recipe(), BagTrainingSettings))

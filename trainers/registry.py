@@ -8,6 +8,7 @@ from ..core.plugins import import_class, source_files
 from .aggregators import find_aggregator
 from .method import Method
 from .methods import METHODS
+from .network_method import NetworkMethod
 from .settings import ModelSettings
 
 
@@ -17,6 +18,11 @@ def find_method(name: str) -> type[Method]:
         raise HemostreamError(f"There is no method {name!r}. Choose from {', '.join(METHODS)}, or give module:Class.")
     path = f"{__package__}.methods.{METHODS[name]}" if name in METHODS else name
     return import_class(path, Method)  # type: ignore[type-abstract]
+
+
+def has_network(method: str) -> bool:
+    """Whether the settings of a network and its training mean anything to the method."""
+    return issubclass(find_method(method), NetworkMethod)
 
 
 def own_code(models: Iterable[ModelSettings]) -> list[Path]:

@@ -9,7 +9,10 @@ from ..column_names import find_column
 from .spreadsheets import Table
 
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
-_NUMBER = re.compile(r"[<>=≤≥]* ?([-+]?\d[\d.,' ]*|[-+]?[.,]\d+)([eE][-+]?\d+)? ?%?")
+_GAPS = {*MISSING, "?", "n.a.", "n.d.", "k.a.", "unknown", "missing", "#div/0!", "#value!", "#ref!", "#num!"}
+_NUMBER = re.compile(
+    r"[<>=≤≥]* ?(?P<digits>[-+]?\d(?:[\d.,' ]*\d)?|[-+]?[.,]\d+)(?P<exponent>[eE][-+]?\d+)?(?P<unit> ?%| [^\W\d].*|)"
+)
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
 
 
@@ -22,7 +25,7 @@ def kept_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, di
             raise HemostreamError(f"{path} has no column {name}. Its columns are: {some(table.header, 30)}.")
         at = table.header.index(found)
         texts = {number: row[at] for number, row in table.rows.items() if at < len(row) and row != table.header}
-        given = {number: text for number, text in texts.items() if text.casefold() not in MISSING}
+        given = {number: text for number, text in texts.items() if text.casefold() not in _GAPS}
         values = _with_plain_numbers(given, f"Column {found} of {path}")
         for number, row in kept.items():
             row[name] = values.get(number)
@@ -30,9 +33,14 @@ def kept_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, di
 
 
 def _with_plain_numbers(texts: Mapping[int, str], where: str) -> dict[int, str]:
-    """Numbers get a decimal point and no grouping. One beyond a limit, such as `<0.1`, counts as that limit."""
+    """Numbers get a decimal point, and lose their grouping and a unit that they share.
+
+    One beyond a limit, such as `<0.1`, counts as that limit. 2% is 0.02, which is what a spreadsheet stores for it.
+    """
     numbers = {row: match for row, text in texts.items() if (match := _NUMBER.fullmatch(text))}
-    digits = {row: re.sub("[' ]", "", match[1]) for row, match in numbers.items()}
+    if len({match["unit"].strip().casefold() for match in numbers.values()} - {""}) > 1:  # Then they are words.
+        numbers = {row: match for row, match in numbers.items() if not match["unit"]}
+    digits = {row: re.sub("[' ]", "", match["digits"]) for row, match in numbers.items()}
     decimal = _decimal_mark(digits, where)
     grouping = "," if decimal == "." else "."
     values = dict(texts)
@@ -41,12 +49,17 @@ def _with_plain_numbers(texts: Mapping[int, str], where: str) -> dict[int, str]:
         if _is_grouped(whole, grouping):
             whole = whole.replace(grouping, "")
         if grouping not in whole and not re.search("[.,]", fraction):  # Else it is a code or a date, and stays.
-            values[row] = whole + ("." if point else "") + fraction + (numbers[row][2] or "")
+            plain = whole + ("." if point else "") + fraction + (numbers[row]["exponent"] or "")
+            values[row] = f"{float(plain) / 100:.12g}" if numbers[row]["unit"].strip() == "%" else plain
     return values
 
 
 def _decimal_mark(digits: Mapping[int, str], where: str) -> str:
-    """The one that the column's numbers prove. `1,234` proves nothing, and `1.234` is taken as written."""
+    """The one that the column's numbers prove. `1,234` proves nothing.
+
+    `1.234` is taken as written, unless it stands beside a number such as `900`, as thousands would.
+    """
+    has_hundreds = any(re.fullmatch(r"\d{3}", text) for text in digits.values())
     proofs: dict[str, str] = {}
     doubtful = []
     for row, text in digits.items():
@@ -58,13 +71,13 @@ def _decimal_mark(digits: Mapping[int, str], where: str) -> str:
                 proofs.setdefault(marks[-1], f"row {row} ({text})")
         elif len(marks) > 1:
             proofs.setdefault("," if marks[-1] == "." else ".", f"row {row} ({text})")
-        elif marks == [","]:
+        elif marks == [","] or has_hundreds:
             doubtful.append(f"row {row} ({text})")
     if len(proofs) == 2:
         raise HemostreamError(f"{where} mixes decimal points, in {proofs['.']}, and commas, in {proofs[',']}.")
     if doubtful and not proofs:
         raise HemostreamError(
-            f"{where} has a comma in {doubtful[0]} that may mark decimals or thousands. Save it with neither."
+            f"{where} has a mark in {doubtful[0]} that may stand for decimals or thousands. Save it ungrouped."
         )
     return next(iter(proofs), ".")
 

@@ -48,12 +48,15 @@ def read_inputs(
 ) -> tuple[dict[int, Sample], Source]:
     """The table's samples by row number, and the files that there are."""
     known = {sample.label for sample in existing.samples if sample.label} if existing else set()
-    rows = read_labels(labels, settings, known, kept_names(existing.samples) if existing else ())
-    unmatched: list[str] = []
+    kept = kept_names(existing.samples) if existing else []
+    rows = read_labels(labels, settings, known, kept)
+    read = kept_names(rows.values())
+    notes = [f"column {name}: the cohort keeps it, and the table lacks it" for name in kept if name not in read]
     if settings.slides:
         rows, unmatched = by_slide(rows, settings.slides)
+        notes += unmatched
     found = find_samples(source, {row.sample_id for row in rows.values()}, id_column=settings.id_column)
-    return rows, replace(found, notes=[*found.notes, *unmatched])
+    return rows, replace(found, notes=[*found.notes, *notes])
 
 
 def ingest(

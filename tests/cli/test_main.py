@@ -34,6 +34,7 @@ def test_from_files_to_a_report_beside_the_users_own_data_py(tmp_path):
     [
         (["simulate", "--method", "comill"], "Choose from"),
         (["simulate", "--method", "nowhere:Mine"], "Cannot import"),
+        (["simulate", "--method", "lda", "--aggregator", "mean"], "no network"),
         (["simulate", "--aggregator", "max"], "Choose from attention"),
         (["sweep", "--grid", "aggregator=mean,json:JSONDecoder"], "not a subclass"),
         (["simulate", "--budget", "-1"], "budget cannot be '-1'"),

@@ -197,3 +197,12 @@ def test_a_browser_sees_the_searchs_trials(search, served, browser):
     page.get_by_text("Pareto Front").wait_for()
     page.locator("#graph-pareto-front .point").first.wait_for()
     assert "net::ERR_NAME_NOT_RESOLVED" not in failures
+
+
+def test_a_method_without_a_network_is_run_once_at_each_budget_and_for_all_aggregators(cohort, tmp_path):
+    found = tune_budget(
+        cohort.folder, tmp_path / "search", SearchSettings(method="linear", budgets=[40, 400]), IN_PROCESS
+    )
+    assert ([trial.settings["budget"] for trial in found.trials], found.searched) == ([400, 40], [])
+    settings = SweepSettings(method="lda", grid={"aggregator": ["mean", "gated"]})
+    assert len(sweep(cohort.folder, tmp_path / "sweep", settings, IN_PROCESS).trials) == 1

@@ -158,3 +158,14 @@ def test_a_sweep_compares_sets_of_covariates(clinical, tmp_path):
     grid = api.SweepSettings(method="lda", grid={"covariates": ["none", "wbc+ward"]})
     runs = api.sweep(clinical.folder, tmp_path, grid, IN_PROCESS).runs
     assert [group.name for group in group_runs(runs)] == ["lda covariates=none", "lda covariates=wbc,ward"]
+
+
+def test_a_value_unlike_any_learned_sends_its_sample_to_review(clinical, model, tmp_path):
+    values = [("20", "North", "A"), ("", "", ""), ("2e6", "north", "A"), ("0.002", "Nord", "A"), ("high", "South", "7")]
+    given = {sample.sample_id: own for sample, own in zip(clinical.samples, values, strict=False)}
+    rows = [(sample.sample_id, *given.get(sample.sample_id, values[0])) for sample in clinical.samples]
+    settings = api.PredictSettings(table=write_csv(tmp_path / "today.csv", [("id", *NAMES), *rows]))
+    found = api.predict(model, clinical.folder, None, settings).rows[:5]
+    assert [row["unfamiliar_covariates"] for row in found] == [[], [], ["wbc"], ["wbc", "site"], ["wbc", "ward"]]
+    assert [row["review"] for row in found] == [False, False, True, True, True]
+    assert api.update(model, clinical.folder, UpdateSettings(covariates=NAMES[::-1])).learned == []

@@ -23,7 +23,8 @@ def values(tmp_path, texts):
         ["7,4", "1234,5", "0,1", "1200", "NA", "high"],
         ["7,4", "1.234,5", "<0,1", "1.200", "-", "high"],
         ["7.4", "1,234.5", "< 0.1", "1,200", "#N/A", "high"],
-        ["7.4%", "1'234.5", "≤0.1", "1 200", "nan", "high"],
+        ["740%", "1'234.5", "≤0.1", "1 200", "#DIV/0!", "high"],
+        ["7,4 g/l", "1234,5 G/L", "0,1", "1200 g/l", "k.A.", "high"],
     ],
 )
 def test_numbers_read_the_same_in_any_locale(tmp_path, texts):
@@ -31,12 +32,17 @@ def test_numbers_read_the_same_in_any_locale(tmp_path, texts):
 
 
 def test_codes_and_dates_stay_as_typed(tmp_path):
-    texts = ["31.01.2025", "C92.4", "1.2.3", "2025-01-31", "1.5"]
+    texts = ["31.01.2025", "C92.4", "1.2.3", "2025-01-31", "1.5", "2 left", "2 right"]
     assert values(tmp_path, texts) == texts
 
 
 @pytest.mark.parametrize(
-    ("texts", "message"), [(["1,234", "17"], r"row 2 \(1,234\).*thousands"), (["1,5", "2.5"], "mixes.*row 3.*row 2")]
+    ("texts", "message"),
+    [
+        (["1,234", "17"], r"row 2 \(1,234\).*thousands"),
+        (["151.000", "900"], "thousands"),
+        (["1,5", "2.5"], "mixes.*row 3.*row 2"),
+    ],
 )
 def test_a_doubtful_number_is_refused(tmp_path, texts, message):
     with pytest.raises(HemostreamError, match=message):
@@ -76,7 +82,9 @@ def test_an_append_adds_columns_goes_on_reading_them_and_erases_nothing(run):
     later = run([("id", "label", "AGE"), ("a", "X", ""), ("b", "Y", 41), ("c", "X", 7)], append=True)
     assert later.changes == ["b: age 40 -> 41"]
     assert [sample.columns for sample in later.cohort.samples] == [{"age": "61"}, {"age": "41"}, {"age": "7"}]
-    assert run([("id", "label"), ("c", "X")], append=True).cohort.samples == later.cohort.samples
+    without = run([("id", "label"), ("c", "X")], append=True)
+    assert without.cohort.samples == later.cohort.samples
+    assert without.skipped == ["column age: the cohort keeps it, and the table lacks it"]
 
 
 @pytest.mark.parametrize(
