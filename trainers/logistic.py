@@ -178,9 +178,10 @@ class _Problem:
         weighted = self.weights * probabilities
 
         def times_hessian(direction: Tensor) -> Tensor:
-            change = self.inputs @ direction
+            # With the few classes as rows, these products take a third of the time.
+            change = (direction.T @ self.inputs.T).T
             change -= (probabilities * change).sum(1, keepdim=True)
-            return self.inputs.T @ (weighted * change) + penalty * direction
+            return ((weighted * change).T @ self.inputs).T + penalty * direction
 
         return _conjugate_gradients(times_hessian, gradient)
 

@@ -54,12 +54,15 @@ class Stack:
     floor: float = _FLOOR
 
     @classmethod
-    def fit(cls, trials: Rows, prior: Sequence[float], classes: int) -> Self:
-        """The likeliest stack. Without trials, it has the `prior` weights and no offsets."""
+    def fit(cls, trials: Rows, prior: Sequence[float], classes: int, spread: float = _WEIGHT_SPREAD) -> Self:
+        """The likeliest stack. Without trials, it has the `prior` weights and no offsets.
+
+        `spread` is the standard deviation of the prior on each weight.
+        """
         experts = len(prior)
         values = torch.tensor([*prior, *[0.0] * classes], dtype=torch.float64)
         if trials.count:
-            values = _Likelihood(trials, values, experts).maximum()
+            values = _Likelihood(trials, values, experts, spread).maximum()
         return cls(values[:experts].float(), values[experts:].float())
 
     def __call__(self, log_probabilities: Tensor) -> Tensor:
@@ -74,7 +77,7 @@ def _widened(levels: Array, classes: int) -> Array:
 class _Likelihood:
     """Of the weights followed by the offsets, with a Gaussian prior."""
 
-    def __init__(self, trials: Rows, prior: Tensor, experts: int) -> None:
+    def __init__(self, trials: Rows, prior: Tensor, experts: int, spread: float) -> None:
         classes = len(prior) - experts
         levels = torch.from_numpy(_widened(trials["levels"], classes))
         arrived = torch.from_numpy(trials["held_out"] == 0)
@@ -88,7 +91,7 @@ class _Likelihood:
         self.shares = shares / shares.mean() * 0.5 ** (age / _HALF_LIFE)
         self.prior = prior
         self.is_weight = torch.arange(len(prior)) < experts
-        self.precision = torch.where(self.is_weight, _WEIGHT_SPREAD, _OFFSET_SPREAD).double() ** -2
+        self.precision = torch.where(self.is_weight, spread, _OFFSET_SPREAD).double() ** -2
 
     def maximum(self) -> Tensor:
         """Newton's method, kept to weights that are not negative."""

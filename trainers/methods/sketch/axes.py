@@ -42,18 +42,18 @@ class Axes:
         shares = 1 / np.bincount(labels)[labels]
         quotas = rng.multinomial(min(_FIT_CELLS, _FIT_VALUES // features), shares / shares.sum())
         drawn = [subsample(bag, quota, rng).reshape(-1, features) for bag, quota in zip(bags, quotas, strict=True)]
-        cells = torch.from_numpy(np.concatenate(drawn)).double()
+        cells = torch.from_numpy(np.concatenate(drawn)).float()
         centre = cells.mean(0)
         cells -= centre
         gain = 1 / _spreads(cells, centre)
-        basis, variances = _principal_axes(cells.mul_(gain).float(), width, rng)
+        basis, variances = _principal_axes(cells.mul_(gain), width, rng)
         scale = basis.abs().amax(1) / 127
         axes = Rows(
             direction=(basis / scale[:, None]).round().to(torch.int8).contiguous().numpy(),
             scale=scale.numpy(),
             deviation=(variances + 1 / len(cells) + 1e-3).sqrt().numpy(),
         )
-        return cls(Rows(value=centre.float().numpy(), gain=gain.float().numpy()), axes)
+        return cls(Rows(value=centre.numpy(), gain=gain.numpy()), axes)
 
     @property
     def inverse(self) -> Tensor:
@@ -108,8 +108,8 @@ class Axes:
 
 def _spreads(centred: Tensor, centre: Tensor) -> Tensor:
     """(features,): standard deviations. A feature that has not varied gets its own size, or the others' spread."""
-    spreads: Tensor = centred.norm(dim=0) / len(centred) ** 0.5
-    varies = spreads > (1e-6 * centre.abs()).clamp(min=1e-30)
+    spreads: Tensor = centred.square().mean(0).sqrt()
+    varies = spreads > (1e-6 * centre.abs()).clamp(min=1e-15)
     usual = float(spreads[varies].median()) if varies.any() else 1.0
     return torch.where(varies, spreads, centre.abs().clamp(min=usual))
 

@@ -69,7 +69,7 @@ class Codec:
         peaks, axis = offsets.flatten(1)[:, : 8 * _STRETCHED_GROUPS].abs().max(1)
         half_octaves = 2 * (peaks / _USUAL_PEAK).log2()
         power = half_octaves.floor().clamp(0, _STRETCHES - 1).long()
-        first_bytes = axis // 8 * _STRETCHES + power
+        first_bytes = (axis // 8 * _STRETCHES + power).to(torch.uint8).cpu().numpy()
         _stretch(offsets, first_bytes, -1)
 
         levels_a_deviation = to_device(2**_DIGITS / (4 * self._first_step))[:, None]
@@ -78,7 +78,7 @@ class Codec:
         masks = np.repeat(1 << (_DIGITS - 1 - self._digit[:size]), 8).astype(np.uint8).view(np.uint64)
         digits = levels.flatten(1).cpu().numpy().view(np.uint64).take(self._group[:size], axis=1) & masks
         packed = np.packbits(digits.view(np.uint8), axis=None).reshape(len(cells), size)
-        codes = np.column_stack([first_bytes.to(torch.uint8).cpu().numpy(), packed])
+        codes = np.column_stack([first_bytes, packed])
         return Coded(codes, peaks.cpu().numpy())
 
     def decoder(self, size: int) -> "Decoder":
@@ -110,7 +110,7 @@ class Decoder:
         rows = codes.take(1 + self._by_group, axis=1) + 256 * self._by_group
         bounds = np.arange(0, rows.size, rows.shape[1], dtype=np.int32)[:, None] + self._firsts
         sums = embedding_bag(to_device(rows.ravel()), self._table, to_device(bounds.ravel()), mode="sum")
-        _stretch(sums.view(len(codes), -1, 8), to_device(codes[:, 0].astype(np.int64)), 1)
+        _stretch(sums.view(len(codes), -1, 8), codes[:, 0], 1)
         return sums.view(len(codes), -1)[:, : len(self.error)]
 
 
@@ -119,8 +119,9 @@ def _grouped(values: Tensor) -> Tensor:
     return pad(values, (0, -values.shape[-1] % 8)).reshape(*values.shape[:-1], -1, 8)
 
 
-def _stretch(offsets: Tensor, first_bytes: Tensor, direction: int) -> None:
+def _stretch(offsets: Tensor, first_bytes: Array, direction: int) -> None:
     """Stretch offsets (cells, groups, 8) in place, or with a `direction` of -1 shrink them."""
-    factors = 2 ** (direction * (first_bytes % _STRETCHES) / 2)
-    cells = torch.arange(len(offsets), device=offsets.device)
-    offsets[cells, first_bytes // _STRETCHES] *= factors[:, None]
+    cells = np.flatnonzero(first_bytes % _STRETCHES)
+    groups, powers = np.divmod(first_bytes[cells].astype(np.int64), _STRETCHES)
+    factors = to_device(2 ** (direction * powers.astype(np.float32) / 2))
+    offsets[to_device(cells), to_device(groups)] *= factors[:, None]

@@ -24,8 +24,9 @@ from .novelty import Novelty
 from .options import SketchOptions
 from .rehearsal import network_input
 
-PRIOR_WEIGHTS = np.array([0.5, 0.5, 0.3])
+PRIOR_WEIGHTS = np.array([0.6, 0.3, 0.4])
 """Of the network on the bag as it is, the network on the centred bag, and logistic regression on the bag's mean."""
+_PRIOR_SPREAD = 0.2
 
 
 class Opinions(NamedTuple):
@@ -85,7 +86,7 @@ class Experts:
         migrated = "prior" in self.memory
         prior = self.memory["prior"]["weight"] if migrated else PRIOR_WEIGHTS
         in_use = [True, self.options.centred, self.options.linear]
-        stack = Stack.fit(self.memory["trials"], prior[in_use].tolist(), self.network.classes)
+        stack = Stack.fit(self.memory["trials"], prior[in_use].tolist(), self.network.classes, _PRIOR_SPREAD)
         return replace(stack, floor=-math.inf) if migrated and not self.memory["trials"] else stack
 
     @cached_property

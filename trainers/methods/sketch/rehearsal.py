@@ -39,7 +39,7 @@ def shortage(sizes: Array) -> float:
 
 @cache
 def _noise(width: int) -> Tensor:
-    """Drawing fresh noise would take as long as the step itself, so each step takes random rows of this."""
+    """Drawing fresh noise would take as long as the step itself, so each step takes a random run of this."""
     return to_device(np.random.default_rng(0).standard_normal((_NOISE_ROWS, width), np.float32))
 
 
@@ -94,8 +94,9 @@ class Rehearsal:
     def _decoded(self, rows: Array) -> Tensor:
         """(bags, cells) -> (bags, cells, width): offsets from their bags' means, with noise."""
         offsets = self._decode(self.bags.codes.take(rows.ravel(), axis=0))
-        noise_rows = to_device(self._rng.integers(_NOISE_ROWS, size=rows.size))
-        offsets.addcmul_(_noise(len(self._noise)).index_select(0, noise_rows), self._noise)
+        for part in offsets.split(_NOISE_ROWS // 2):
+            start = int(self._rng.integers(_NOISE_ROWS - len(part)))
+            part.addcmul_(_noise(len(self._noise))[start : start + len(part)], self._noise)
         return offsets.view(*rows.shape, -1)
 
     def _blended(self, index: Array, cells: int) -> Array:
