@@ -13,7 +13,7 @@ from .coded_bags import FEWEST_CELLS, CodedBags
 
 CENTRED_SHARE = 0.25
 _CENTRED_MARK = 8.0
-_UNUSUAL_SHARE = 0.25
+_UNUSUAL_SHARE = 0.5
 """The share of draws that are sure to have their bag's most unusual cell. In all, it would give the patient away."""
 _AMPLE_CELLS = 128
 _NOISE_ROWS = 4096
