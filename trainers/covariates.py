@@ -57,7 +57,7 @@ class CovariateExpert:
         if self._capacity < arrival.classes:
             raise DoesNotFitError(f"The budget leaves too little for the covariates of {arrival.classes} classes.")
         trials = memory.get(TRIALS, Rows())
-        if before is not None:
+        if before is not None and memory[VALUES].count:
             known = np.flatnonzero(arrival.labels < before.shape[1])
             experts = self._experts(memory, before, columns)[known]
             trials = with_trials(trials, experts, arrival.labels[known], arrival.serials[known], self._trials_room)
@@ -67,6 +67,8 @@ class CovariateExpert:
 
     def combined(self, memory: Mapping[str, Rows], probabilities: Array, columns: Sequence[Columns]) -> Array:
         """(bags, classes), from the method's `probabilities`."""
+        if not memory[VALUES].count:  # Every sample has been erased.
+            return probabilities
         stack = self._fit(memory, probabilities.shape[1]).stack
         stacked: Array = stack(self._experts(memory, probabilities, columns)).exp().numpy()
         return stacked

@@ -38,7 +38,10 @@ def _with_plain_numbers(texts: Mapping[int, str], where: str) -> dict[int, str]:
     One beyond a limit, such as `<0.1`, counts as that limit. 2% is 0.02, which is what a spreadsheet stores for it.
     """
     numbers = {row: match for row, text in texts.items() if (match := _NUMBER.fullmatch(text))}
-    if len({match["unit"].strip().casefold() for match in numbers.values()} - {""}) > 1:  # Then they are words.
+    units = {match["unit"].strip().casefold(): f"row {row} ({match[0]})" for row, match in numbers.items()}
+    if units.keys() == {"%", ""}:
+        raise HemostreamError(f"{where} has a percentage in {units['%']}, and a plain number in {units['']}.")
+    if len(units.keys() - {""}) > 1:  # Then they are words.
         numbers = {row: match for row, match in numbers.items() if not match["unit"]}
     digits = {row: re.sub("[' ]", "", match["digits"]) for row, match in numbers.items()}
     decimal = _decimal_mark(digits, where)

@@ -169,3 +169,13 @@ def test_a_value_unlike_any_learned_sends_its_sample_to_review(clinical, model, 
     assert [row["unfamiliar_covariates"] for row in found] == [[], [], ["wbc"], ["wbc", "site"], ["wbc", "ward"]]
     assert [row["review"] for row in found] == [False, False, True, True, True]
     assert api.update(model, clinical.folder, UpdateSettings(covariates=NAMES[::-1])).learned == []
+
+
+@pytest.mark.parametrize("method", ["sketch", "linear"])
+def test_a_model_that_has_forgotten_everyone_still_diagnoses_and_learns(clinical, method):
+    model = Model(settings(method=method), clinical.cell_shape, clinical.encoder)
+    model.learn(clinical.samples[:8], clinical, None)
+    model.erase(range(8))
+    assert model.predict_samples(clinical.samples[:2], clinical).probabilities.sum(1) == pytest.approx([1, 1])
+    model.learn(clinical.samples[8:30], clinical, None)
+    assert model.predict_samples(clinical.samples[:2], clinical).probabilities.sum(1) == pytest.approx([1, 1])
