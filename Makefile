@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := api cli cluster core data ensemble evaluation report search_spaces service sim trainers
 
-.PHONY: demo test test-system lint benchmark install
+.PHONY: demo test test-system test-gpu lint benchmark install
 
 demo: install
 	$(BIN)/hemostream demo
@@ -13,6 +13,10 @@ test: install
 # Needs chromium, strace, iproute2, sshd, rsync and SeaweedFS's weed, and root for its namespaces.
 test-system: install
 	$(BIN)/pytest -m system --numprocesses 2 --dist loadfile
+
+# Needs an NVIDIA GPU, and a PYTHON with torch, numpy, pyarrow, timm, pytest and Hemostream (--no-deps is enough).
+test-gpu:
+	$(PYTHON) -P -m pytest tests/gpu --confcutdir tests/gpu
 
 # The peer has an environment of its own. DATA is what `python benchmarks/speed --help` describes.
 benchmark: | .tools/bin/uv

@@ -45,17 +45,17 @@ def ingest(
         if encoder and cluster_address(resources):
             read = partial(_on_cluster, running, found, record)
         elif encoder:
-            read = partial(_here, found, encoder, resources.threads)
+            read = partial(_here, found, encoder, resources)
         result = merge.ingest(out, existing, rows, found, read, record, settings.seed, progress)
         if encoder and result.added:
             return replace(result, contact_sheet=write_contact_sheet(result.cohort, found, encoder))
         return result
 
 
-def _here(source: Source, encoder: Encoder, threads: int | None, names: list[str]) -> Iterator[Reading]:
-    from ..core.hardware import use_threads  # Imports torch, which feature files need not wait for.
+def _here(source: Source, encoder: Encoder, resources: Resources, names: list[str]) -> Iterator[Reading]:
+    from ..core.hardware import computing  # Imports torch, which feature files need not wait for.
 
-    with use_threads(threads):
+    with computing(resources.device, resources.threads):
         yield from read_bags(source, names, encoder)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..core.errors import HemostreamError
-from ..core.hardware import use_threads
+from ..core.hardware import computing
 from ..core.progress import Progress, quiet
 from ..core.s3 import fetch, is_remote
 from ..core.validation import checked
@@ -25,7 +25,7 @@ def predict(
     model, source = fetch(model), fetch(source)
     if out and (Path(out).suffix.lower() not in (".csv", ".parquet") or is_remote(Path(out))):
         raise HemostreamError(f"{out} must be a file on this machine, and end in .csv or .parquet.")
-    with use_threads(None):
+    with computing(settings.device):
         if classifier := classifier_in(model):
             result = classify_cells(classifier, source, settings, progress)
         else:

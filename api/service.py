@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..core.hardware import use_threads
+from ..core.hardware import computing
 from ..core.progress import Progress, quiet
 from ..core.s3 import editing, fetch
 from ..core.validation import checked
@@ -20,7 +20,7 @@ def update(
     """Learn the cohort's diagnoses that the model has not yet seen. A folder without a model gets a new one."""
     settings = checked(settings or UpdateSettings())
     opened = Cohort(Path(cohort), whole=False)
-    with editing(locate(model)) as mirror, use_threads(None):
+    with editing(locate(model)) as mirror, computing(settings.device):
         return update_model(mirror.path, opened, settings, progress)
 
 

@@ -23,7 +23,7 @@ from hemostream import api
 from hemostream.cli.terminal import show_table
 from hemostream.core.allocator import keep_freed_memory
 from hemostream.core.grouping import grouped
-from hemostream.core.hardware import use_threads
+from hemostream.core.hardware import computing
 from hemostream.data.store import Cohort, is_cohort
 from hemostream.evaluation.continual import scored_arrivals
 from hemostream.evaluation.metrics import Metrics
@@ -49,6 +49,7 @@ class Job:
     cohort: Path
     settings: api.SimulationSettings
     out: Path
+    device: str
 
 
 def ingested(stream: Path, out: Path) -> Path:
@@ -68,7 +69,7 @@ def jobs_of(stream: Path, seed: int, given: argparse.Namespace) -> Iterator[Job]
         rows[f"{stream.name}, with columns"] = {"covariates": COVARIATES[stream.name]}
     for (row, own), method in itertools.product(rows.items(), given.methods):
         settings = resolved(api.SimulationSettings(method=method, arrivals="daily", seed=seed, **scoring, **own))
-        yield Job(row, cohort, settings, given.out / "runs" / stream.name / trial_name(settings))
+        yield Job(row, cohort, settings, given.out / "runs" / stream.name / trial_name(settings), given.device)
 
 
 def score(job: Job) -> list[float]:
@@ -76,7 +77,7 @@ def score(job: Job) -> list[float]:
     job.out.mkdir(parents=True, exist_ok=True)
     claim_run(job.out, cohort, job.settings)
     keep_freed_memory()
-    with use_threads(1):
+    with computing(job.device, 1):
         run(cohort, job.settings, job.out)
     arrivals = Run(job.out).predictions.where(phase="arrival")
     later = arrivals.filter(np.arange(len(arrivals)) >= len(arrivals) // 2)
@@ -122,6 +123,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=[DEFAULT, *BASELINES])
     parser.add_argument("--streams", nargs="+", help="default: all")
     parser.add_argument("--processes", type=int, help="of one thread each (default: one for each core)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     given = parser.parse_args()
     jobs = [
         job

@@ -109,12 +109,14 @@ def connected(resources: Resources, modules: Sequence[Path] = ()) -> Iterator[Cl
         joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         if not joined:
             address = cluster_address(resources)
-            stack.enter_context(_joined(address, modules) if address else _local(resources.dashboard))
+            stack.enter_context(_joined(address, modules) if address else _local(resources))
             joined = bool(address)
         import ray
 
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        gpus = int(sum(node.get("GPU", 0) for node in nodes))
+        gpus = 0 if resources.device == "cpu" else int(sum(node.get("GPU", 0) for node in nodes))
+        if resources.device == "cuda" and not gpus:
+            raise HemostreamError("--device cuda cannot be used. No node of the cluster has a GPU.")
         cores = sorted((int(node.get("CPU", 0)) for node in nodes if node.get("GPU") or not gpus), reverse=True)
         yield Cluster(cores, gpus, joined, _dashboard_address())
 
@@ -150,7 +152,10 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
 
 
 @contextmanager
-def _local(dashboard: bool) -> Iterator[None]:
+def _local(resources: Resources) -> Iterator[None]:
+    from ..core.hardware import usable_gpus
+
+    gpus = usable_gpus(resources.device)  # Ray would count any card, and Apple's too.
     with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as home, environment(_LOCAL):
         import ray
         from ray._private import ray_constants
@@ -172,7 +177,8 @@ def _local(dashboard: bool) -> Iterator[None]:
                 with environment(inherited):
                     ray.init(
                         "local",
-                        include_dashboard=dashboard,
+                        num_gpus=gpus,
+                        include_dashboard=resources.dashboard,
                         object_store_memory=2**28,  # Cohorts are mapped from disk, so next to nothing goes in here.
                         logging_level=logging.ERROR,
                         log_to_driver=False,
@@ -184,12 +190,14 @@ def _local(dashboard: bool) -> Iterator[None]:
 
 @contextmanager
 def on_worker(threads: int) -> Iterator[None]:
-    """Around a worker's job: its share of the cores, and the user's own home again."""
-    from ..core.hardware import use_threads
+    """Around a worker's job: its share of the cores, its GPU, and the user's own home again."""
+    import ray
+
+    from ..core.hardware import computing
 
     keep_freed_memory()
     home = {"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}
-    with use_threads(threads), environment(home):
+    with computing("cuda" if ray.get_gpu_ids() else "cpu", threads), environment(home):
         yield
 
 

@@ -50,9 +50,9 @@ class Job:
         """Run one loop with all the cores that it can use."""
         self.out.push()
         if not self.resources.ray:
-            from ..core.hardware import use_threads
+            from ..core.hardware import computing
 
-            with use_threads(self.resources.threads):
+            with computing(self.resources.device, self.resources.threads):
                 return loop(progress)
         threads = self.cluster.threads(self.resources, alone=True)
         from .train import run_on_workers

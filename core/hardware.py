@@ -1,25 +1,117 @@
-"""Which device and precision this machine computes in."""
+"""Which device and precision a loop computes in. Outside `computing` it is the processor, so a driver needs no GPU."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 import torch
+import torch.utils.deterministic
+
+from .errors import HemostreamError
+from .progress import log
+from .settings import Device
+
+_device = torch.device("cpu")
+
+
+def device() -> torch.device:
+    return _device
+
+
+def on_gpu() -> bool:
+    return _device.type == "cuda"
+
+
+@contextmanager
+def computing(wanted: Device = "auto", threads: int | None = None) -> Iterator[None]:
+    """Around every loop that computes."""
+    global _device
+    before = _device, torch.get_num_threads()
+    _device = torch.device("cuda" if wanted != "cpu" and _gpu_serves(wanted, gpu_problem()) else "cpu")
+    torch.set_num_threads(threads or before[1])
+    try:
+        with ExitStack() as stack:
+            if on_gpu():
+                stack.enter_context(_reproducible_kernels())
+            yield
+    finally:
+        _device = before[0]
+        torch.set_num_threads(before[1])
 
 
 @cache
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def gpu_problem() -> str | None:
+    """Why the GPU cannot be used, if it cannot. Only a real operation shows that driver, card and PyTorch agree."""
+    if not torch.cuda.device_count():
+        return "PyTorch sees no NVIDIA GPU."
+    try:
+        torch.ones(8, device="cuda").sum().item()
+    except RuntimeError as error:
+        reason = str(error).strip().partition("\n")[0]
+        return f"The GPU fails with PyTorch {torch.__version__}. Update its driver, or install another build: {reason}"
+    return None
+
+
+def usable_gpus(wanted: Device) -> int:
+    """How many GPUs workers may have. Another process tries one, since trying takes memory on it for good."""
+    if wanted == "cpu":
+        return 0
+    if not (count := torch.cuda.device_count()):
+        problem = gpu_problem()
+    else:
+        probe = f"from {__name__} import gpu_problem; print(gpu_problem() or '')"
+        problem = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
+    return count if _gpu_serves(wanted, problem and problem.strip()) else 0
+
+
+def _gpu_serves(wanted: Device, problem: str | None) -> bool:
+    if problem and wanted == "cuda":
+        raise HemostreamError(f"--device cuda cannot be used. {problem}")
+    if problem and torch.cuda.device_count():
+        log.warning("The processor computes instead of the GPU. %s", problem)
+    return not problem
+
+
+@contextmanager
+def _reproducible_kernels() -> Iterator[None]:
+    """The same answer every time, and float32 that is not rounded to TF32."""
+    options: Any = torch.utils.deterministic
+    before = torch.get_deterministic_debug_mode(), options.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode("error")
+    options.fill_uninitialized_memory = False
+    try:
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(before[0])
+        options.fill_uninitialized_memory = before[1]
+
+
+def description(precision: str) -> dict[str, object]:
+    """What a result depends on besides its settings."""
+    return {
+        "device": torch.cuda.get_device_name() if on_gpu() else "cpu",
+        "precision": str(compute_dtype(precision)).removeprefix("torch."),
+        "threads": torch.get_num_threads(),
+    }
 
 
 def has_room_for(size: int) -> bool:
-    """Whether there is a GPU, and `size` bytes are so small a share of its free memory that other trials still fit."""
-    return device().type == "cuda" and size < torch.cuda.mem_get_info()[0] / 10
+    """Whether this is a GPU, and `size` bytes are so small a share of its free memory that other trials still fit."""
+    return on_gpu() and size < torch.cuda.mem_get_info()[0] / 10
+
+
+def values_at_once() -> int:
+    """How many feature values to work on together: what stays in a processor's cache, or keeps a GPU busy."""
+    return 2**25 if on_gpu() else 2**21
 
 
 def has_bfloat16() -> bool:
     """Whether bfloat16 is native here. Emulated, it is slower than float32."""
-    if torch.cuda.is_available():
+    if on_gpu():
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported()
 
@@ -38,14 +130,3 @@ def autocast(dtype: torch.dtype) -> torch.autocast:
 def product_dtype() -> torch.dtype:
     """That of the innermost `autocast`."""
     return torch.bfloat16 if torch.is_autocast_enabled(device().type) else torch.float32
-
-
-@contextmanager
-def use_threads(threads: int | None) -> Iterator[None]:
-    """Around every loop that computes."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -1,7 +1,7 @@
 """Declaring a setting once, for the command line, YAML files and the Python API."""
 
 from dataclasses import field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 
 def setting(default: Any, description: str, **limits: float) -> Any:
@@ -11,6 +11,8 @@ def setting(default: Any, description: str, **limits: float) -> Any:
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
 
+
+Device = Literal["auto", "cpu", "cuda"]
 
 Params = dict[str, Any]
 """Values of settings by name, where the user decides which names there are."""
@@ -24,6 +26,12 @@ class Settings:
         "allow_inf_nan": False,
         "coerce_numbers_to_str": True,
     }
+
+
+def same_as(kind: Any, name: str) -> Any:
+    """The setting `name` of `kind`."""
+    original = kind.__dataclass_fields__[name]
+    return field(default=original.default, metadata=original.metadata)
 
 
 def optional(kind: Any, name: str, default: str = "") -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,24 +41,28 @@ class TimmEncoder:
             **settings,
             "hash": content.hexdigest()[:32],
         }
-        self._device = hardware.device()
-        self._dtype = hardware.compute_dtype("auto")
-        self._network: Any = network.to(self._device, memory_format=torch.channels_last)
-        self._mean, self._std = (255 * torch.tensor(part, device=self._device).view(3, 1, 1) for part in (mean, std))
-        # On a CPU, batches whose activations stay in the cache are the fastest.
-        self._batch = max(1, (2**23 if self._device.type == "cuda" else 2**18) // image_size**2)
+        self._loaded = network
+        self._statistics = 255 * torch.tensor([mean, std]).view(2, 3, 1, 1)
+
+    @cached_property
+    def _network(self) -> Any:
+        """It moves to the device when it is first used, which a driver that only needs its record never does."""
+        return self._loaded.to(hardware.device(), memory_format=torch.channels_last)
 
     def read(self, path: Path) -> Pixels:
         return self._crop.read(path)
 
     @torch.inference_mode()
     def __call__(self, images: Pixels) -> np.ndarray[Any, Any]:
-        batches = torch.from_numpy(images).split(self._batch)
-        with hardware.autocast(self._dtype):
-            return torch.cat([self._encode(batch.to(self._device)) for batch in batches]).cpu().numpy()
+        # On a CPU, batches whose activations stay in the cache are the fastest.
+        at_once = max(1, (2**23 if hardware.on_gpu() else 2**18) // images.shape[1] ** 2)
+        batches = torch.from_numpy(images).to(hardware.device()).split(at_once)
+        with hardware.autocast(hardware.compute_dtype("auto")):
+            return torch.cat([self._encode(batch) for batch in batches]).cpu().numpy()
 
     def _encode(self, pixels: torch.Tensor) -> torch.Tensor:
-        images = (pixels.permute(0, 3, 1, 2) - self._mean) / self._std
+        mean, deviation = self._statistics.to(pixels.device)
+        images = (pixels.permute(0, 3, 1, 2) - mean) / deviation
         return torch.stack([self._encode_view(images, view) for view in range(self._views)]).mean(0)
 
     def _encode_view(self, images: torch.Tensor, view: int) -> torch.Tensor:

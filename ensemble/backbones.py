@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool1d
 
 from ..core.errors import HemostreamError
 from ..data.encoders import create_network
@@ -72,6 +73,18 @@ def _plain(name: str, light: bool) -> tuple[nn.Module, int]:
     return layers, width
 
 
+class _AdaptivePool(nn.Module):
+    """`nn.AdaptiveAvgPool2d` as two products, because on a GPU its own gradient differs from run to run."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, maps: Tensor) -> Tensor:
+        rows, columns = (adaptive_avg_pool1d(torch.eye(size, device=maps.device), self.side) for size in maps.shape[2:])
+        return rows.T @ maps @ columns
+
+
 def _alexnet(light: bool, pretrained: bool, weights: str | None) -> tuple[nn.Module, int]:
     from timm.models import load_state_dict
     from torchvision.models import AlexNet_Weights, alexnet
@@ -85,5 +98,6 @@ def _alexnet(light: bool, pretrained: bool, weights: str | None) -> tuple[nn.Mod
     except Exception as error:  # urllib, safetensors and torch share no base class of errors.
         reason = str(error).strip().split("\n")[0]
         raise HemostreamError(f"Could not load alexnet's weights from {weights or 'torchvision'}: {reason}") from error
+    network.avgpool = _AdaptivePool(6)
     network.classifier[-1] = nn.Identity()
     return (network.features, 256) if light else (network, 4096)

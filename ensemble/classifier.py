@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ class CellClassifier:
         self.read = crop.read
         network = join([branch(Backbone(name, light), True, len(self.classes)) for name in manifest["pair"]], light)
         network.load_state_dict(load_weights(folder))
-        self._network = to_channels_last(network).eval()
+        self._loaded = network.eval()
         content = hashlib.sha256(repr(crop).encode() + (folder / WEIGHTS).read_bytes()).hexdigest()[:32]
         self.record: dict[str, Any] = {
             "name": ENSEMBLE,
@@ -69,6 +70,11 @@ class CellClassifier:
             "image_size": crop.size,
             "hash": content,
         }
+
+    @cached_property
+    def _network(self) -> Classifier:
+        """It moves to the device when it is first used, which may be long after it was loaded."""
+        return to_channels_last(self._loaded)
 
     def __call__(self, images: Pixels) -> Array:
         """(images, features): what the ensemble's dense layers are given."""
@@ -82,4 +88,6 @@ class CellClassifier:
     @torch.no_grad()
     def _outputs(self, images: Pixels) -> torch.Tensor:
         with hardware.autocast(hardware.compute_dtype("auto")):
-            return torch.cat([self._network.backbone(batch) for batch in on_device(images).split(32)])
+            return torch.cat(
+                [self._network.backbone(batch) for batch in on_device(images).split(256 if hardware.on_gpu() else 32)]
+            )

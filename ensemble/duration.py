@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..core import hardware
+from ..core import graphs, hardware
 from ..search_spaces.outcome import Outcome
 from ..trainers.recipes import TrainingSettings
 from .backbones import Backbone
@@ -57,7 +57,8 @@ def timed(settings: EnsembleSettings, out: Path, name: str) -> Outcome:
 
 
 def _seconds(work: Callable[[], torch.Tensor], repeats: int) -> float:
-    work().cpu()
+    for _ in range(2 if graphs.available() else 1):  # The second step is recorded.
+        work().cpu()
     started = time.perf_counter()
     for _ in range(repeats):
         work().cpu()

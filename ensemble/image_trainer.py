@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn.functional import cross_entropy
 from ..core import distributed, hardware
 from ..core.arrays import Array
 from ..core.errors import HemostreamError
+from ..core.graphs import Graphs
 from ..trainers.batches import to_device
 from ..trainers.optimiser import Optimiser
 from .inputs import Inputs
@@ -34,6 +36,8 @@ class ImageTrainer:
         weights = np.maximum(1, sizes) ** -float(recipe.balance)
         self._class_weights = to_device((weights / weights[labels[rows]].mean()).astype(np.float32))
         self._optimiser = Optimiser(list(network.parameters()), recipe)
+        self._scores = torch.zeros(2, device=hardware.device())
+        self._graphs = Graphs()
 
     def epochs(self, seed: int) -> Iterator[tuple[float, float]]:
         """Takes the remaining epochs, and yields the loss and the accuracy of each."""
@@ -43,7 +47,7 @@ class ImageTrainer:
             steps = np.array_split(rng.permutation(self.rows), math.ceil(len(self.rows) / recipe.batch_size))
             totals = torch.zeros(2, device=hardware.device())
             self.network.train()
-            with distributed.per_rank_rng(rng), torch.random.fork_rng():
+            with distributed.per_rank_rng(rng), torch.random.fork_rng([hardware.device()] if hardware.on_gpu() else []):
                 torch.manual_seed(int(rng.integers(2**63)))  # For dropout.
                 for at, index in enumerate(steps):
                     left = 1 - (self.done + at / len(steps)) / recipe.epochs if recipe.decay else 1
@@ -56,16 +60,21 @@ class ImageTrainer:
             yield loss, accuracy
 
     def step(self, index: Array, rng: np.random.Generator, rate_factor: float) -> Tensor:
+        """Returns the loss and the accuracy, in a tensor that the next step overwrites."""
         own, share = distributed.shard(index)
-        labels = self.labels[to_device(own)]
+        factor = torch.full((), rate_factor, dtype=torch.float32, device=hardware.device())
+        self._graphs.run(partial(self._take, share), self.inputs(own, rng), self.labels[to_device(own)], factor)
+        return self._scores
+
+    def _take(self, share: float, inputs: Tensor, labels: Tensor, rate_factor: Tensor) -> None:
         with hardware.autocast(self.dtype):
-            logits = self.network(self.inputs(own, rng))
-        loss = cross_entropy(logits, labels, self._class_weights, reduction="sum") / len(own)
+            logits = self.network(inputs)
+        loss = cross_entropy(logits, labels, self._class_weights, reduction="sum") / len(labels)
         gradients = torch.autograd.grad(loss, self._optimiser.weights, materialize_grads=True)
         scores = torch.stack([loss.detach(), (logits.argmax(1) == labels).float().mean()])
         scores, *summed = distributed.all_reduce([scores, *gradients], share)
         self._optimiser.step(summed, rate_factor)
-        return scores
+        self._scores.copy_(scores)
 
     def _agree_on_statistics(self) -> None:
         """Each worker's batch normalisation has seen only its own images."""

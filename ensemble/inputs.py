@@ -47,7 +47,7 @@ class Images:
     @property
     def at_once(self) -> int:
         """On a processor, batches whose activations stay in the cache are the fastest."""
-        return 128 if hardware.device().type == "cuda" else 16
+        return 128 if hardware.on_gpu() else 16
 
     def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
         pixels = on_device(self.table.pixels(index))

@@ -54,9 +54,7 @@ def plan_search(settings: SearchSettings, cohort: Cohort) -> tuple[Ladder, Param
     earlier = Search(fetch(settings.start_from)).front() if settings.start_from else []
     if not ranges:  # Further trials at a budget would be the same.
         settings = replace(settings, trials=min(settings.trials, len(set(settings.budgets))))
-    ladder = Ladder(asdict(base), space, settings, [trial.settings for trial in earlier])
-    ladder.extremes()
-    return ladder, ranges
+    return Ladder(asdict(base), space, settings, [trial.settings for trial in earlier]), ranges
 
 
 def _ranges(settings: SearchSettings) -> Params:

@@ -8,14 +8,14 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from ..core.errors import HemostreamError
-from ..core.settings import Params
+from ..core.settings import Params, given
 from ..core.validation import parse
 from ..sim.settings import SimulationSettings
 from ..trainers.defaults import resolved
 from ..trainers.registry import find_method, has_network
 from ..trainers.settings import ADDED_SETTINGS
 from .overrides import overridden
-from .settings import SweepSettings, simulation_part
+from .settings import SweepSettings
 
 
 def grid_trials(settings: SweepSettings) -> dict[str, SimulationSettings]:
@@ -48,7 +48,7 @@ def combinations(settings: SweepSettings) -> list[Params]:
         axes["covariates"] = [_covariate_names(value) for value in axes["covariates"]]
     if empty := [name for name, values in axes.items() if not values]:
         raise HemostreamError(f"The grid has no values for {empty[0]}.")
-    base = simulation_part(settings)
+    base = given(settings, SimulationSettings)
     return [overridden(base, dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
 
 

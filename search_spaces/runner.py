@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..cluster.job import Job
 from ..core.files import write_text
-from ..core.hardware import use_threads
+from ..core.hardware import computing
 from .outcome import Config, Outcome, Task, attempt, error_file
 
 
@@ -28,7 +28,7 @@ def run_tasks(
 
         run_on_tune(work, suggest, record, cluster, job.resources)
         return
-    with use_threads(job.resources.threads):
+    with computing(job.resources.device, job.resources.threads):
         while task := suggest():
             record(task, attempt(work, task.config))
 

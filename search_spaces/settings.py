@@ -1,6 +1,6 @@
 """The settings of sweeps and searches."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,7 +44,3 @@ class SearchSettings(SearchLimits, SimulationSettings):
     tolerance: float = setting(0.01, "the answer is the smallest K that scores within this of the best", ge=0)
     confirm_seeds: int = setting(3, "new seeds on which the best settings at each K are run again", ge=0)
     start_from: Path | None = setting(None, "an earlier search, whose best settings are tried first")
-
-
-def simulation_part(settings: SimulationSettings) -> dict[str, Any]:
-    return {field.name: getattr(settings, field.name) for field in fields(SimulationSettings)}

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ..core.settings import Settings, optional, setting
+from ..cluster.resources import Resources
+from ..core.settings import Device, Settings, optional, same_as, setting
 from ..trainers.settings import BagTrainingSettings, ModelSettings
 
 _MODELS = "the model's own, or for a new one as in simulate"
@@ -27,6 +28,7 @@ class UpdateSettings(BagTrainingSettings):
     check: Path | None = setting(None, "cohort of patients to check the update on; they are not learned")
     tolerance: float = setting(0.1, "hold the update back if a class's recall on them falls by more", ge=0, le=1)
     keep: int = setting(30, "versions of the model to keep", ge=2)
+    device: Device = same_as(Resources, "device")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,3 +41,4 @@ class PredictSettings(Settings):
     id_column: str | None = setting(None, "its column of sample ids, if the name is not a common one")
     encoder: str | None = setting(None, "name of what made the feature files, to check against the model's")
     weights: str | None = setting(None, "where the encoder's weights file is now, if it has moved")
+    device: Device = same_as(Resources, "device")

@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from ..core import distributed
+from ..core import distributed, hardware
 from ..core.arrow import write_rows
-from ..core.files import write_json
+from ..core.files import amend, write_json
 from ..core.progress import Progress, quiet
 from ..core.s3 import working_in
 from ..core.timer import CheckpointTimer
@@ -15,7 +15,7 @@ from ..trainers.model_folder import ModelFolder
 from .arrivals import plan
 from .checkpoints import Checkpoints
 from .figure_data import write_figure_data
-from .folder import PREDICTIONS_FILE, STEPS_FILE, SUMMARY_FILE
+from .folder import CONFIG_FILE, PREDICTIONS_FILE, STEPS_FILE, SUMMARY_FILE
 from .records import STEPS
 from .replay import Replay
 from .settings import SimulationSettings
@@ -48,4 +48,5 @@ def _write_results(replay: Replay, cohort: Cohort, folder: Path) -> None:
     write_figure_data(replay, cohort, folder)
     replay.predictions.write(folder / PREDICTIONS_FILE)
     write_rows(folder / STEPS_FILE, replay.steps, STEPS)
+    amend(folder / CONFIG_FILE, {"computed_with": hardware.description(replay.model.settings.precision)})
     write_json(folder / SUMMARY_FILE, replay.summary())

@@ -8,9 +8,10 @@ from hypothesis import settings
 
 from hemostream.api import Resources
 from hemostream.cluster.connection import connected
-from hemostream.core.hardware import use_threads
+from hemostream.core.hardware import computing
 from hemostream.data.synthetic import write_synthetic
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Those in tests/gpu are the tests of a GPU.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -34,7 +35,7 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
     """Results are reproducible for one thread count, and workers in these tests get one."""
-    with use_threads(1):
+    with computing("cpu", 1):
         yield
 
 

@@ -1,20 +1,25 @@
 """Bags of any size, gathered from mapped files or a memory into tensors of many bags."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.functional import pad
 from torch.utils.dlpack import from_dlpack
 
-from ..core import hardware
+from ..core import graphs, hardware
 from ..core.arrays import Array, first_rows
 from .recipes import Recipe
 
-_VALUES_AT_ONCE = 2**21
+STEPS_AT_ONCE = {"cpu": 1, "cuda": 64}
+"""A GPU gets the bags of up to this many steps from one draw, which takes no more launches than that of one step."""
+_EMBEDDING_VALUES = 128
+"""However few features a cell has, the network makes at least this many values of it."""
 
 
 @dataclass(frozen=True)
@@ -25,21 +30,39 @@ class Batch:
     """(bags, cells): False for padding. None when there is no padding."""
     index: Array
     """(bags,): which of the given bags these are."""
-    fresh: int = 0
-    """How many of the given bags are the arrival's. They come first."""
-    weight: float = 1.0
-    """Its share of a step that several workers take together."""
 
-    @property
-    def remembered(self) -> Array:
-        """(bags,): each bag's position in the memory, or a negative number if it is the arrival's."""
-        return self.index - self.fresh
+
+class Step(NamedTuple):
+    """What a training step's loss is given, all on the device."""
+
+    cells: Tensor
+    mask: Tensor | None
+    labels: Tensor
+    remembered: Tensor
+    """(bags,): each bag's position in the memory, or a negative number if it is the arrival's."""
+
+
+class Loader(NamedTuple):
+    draw: Callable[[Array], Batch]
+    """From positions among its bags to their batch."""
+    bag_values: int
+    """The `work` of the largest bag that it gives."""
+
+
+def work(cells: int, cell_shape: tuple[int, ...]) -> int:
+    """About how many values a network handles at a time for so many cells."""
+    return cells * max(math.prod(cell_shape), _EMBEDDING_VALUES)
 
 
 def to_device(values: Array | Tensor) -> Tensor:
     """From pinned memory a copy to a GPU does not wait, so the next batches are gathered while it computes."""
-    tensor, device = torch.as_tensor(values), hardware.device()
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    tensor = torch.as_tensor(values)
+    return tensor.pin_memory().to(hardware.device(), non_blocking=True) if hardware.on_gpu() else tensor
+
+
+def _buffer(rows: tuple[int, ...], like: Array) -> Tensor:
+    """Room for `rows` cells on their way to the device."""
+    return torch.empty(*rows, *like.shape[1:], dtype=as_tensor(like).dtype, pin_memory=hardware.on_gpu())
 
 
 def as_tensor(bag: Array) -> Tensor:
@@ -49,10 +72,13 @@ def as_tensor(bag: Array) -> Tensor:
 
 def whole(bags: Sequence[Array], index: Array) -> Batch:
     """Every cell of the bags at `index`, padded to the longest."""
-    chosen = [as_tensor(bag) for bag in _of_one_type([bags[i] for i in index])]
-    mask = _mask(np.array([len(bag) for bag in chosen]))
-    with hardware.autocast(torch.float32):  # A loss may call this, and autocast refuses to stack float16.
-        return Batch(to_device(torch.stack(chosen) if mask is None else pad_sequence(chosen, True)), mask, index)
+    chosen = _of_one_type([bags[i] for i in index])
+    sizes = np.array([len(bag) for bag in chosen])
+    cells = _buffer((len(chosen), sizes.max()), chosen[0])
+    for row, bag in zip(cells, chosen, strict=True):
+        row[: len(bag)] = as_tensor(bag)
+        row[len(bag) :] = 0
+    return Batch(to_device(cells), _mask(sizes), index)
 
 
 def _of_one_type(bags: list[Array]) -> list[Array]:
@@ -70,8 +96,8 @@ def sampled(bags: Sequence[Array], index: Array, count: int, rng: np.random.Gene
     """`count` cells of each bag at `index`, drawn with replacement so that small bags need no padding."""
     picks = rng.integers([[len(bags[i])] for i in index], size=(len(index), count))
     chosen = _of_one_type([bags[i] for i in index])
-    cells = np.empty((len(index), count, *chosen[0].shape[1:]), chosen[0].dtype)
-    for row, bag, pick in zip(cells, chosen, picks, strict=True):
+    cells = _buffer((len(index), count), chosen[0])
+    for row, bag, pick in zip(cells.numpy(), chosen, picks, strict=True):
         bag.take(pick, axis=0, out=row, mode="clip")  # The default mode copies through a buffer.
     return Batch(to_device(cells), None, index)
 
@@ -79,25 +105,17 @@ def sampled(bags: Sequence[Array], index: Array, count: int, rng: np.random.Gene
 class Resident:
     """Bags laid end to end on the device, where a batch is then one lookup."""
 
-    def __init__(self, cells: Tensor, sizes: Array) -> None:
-        self.cells = cells
-        self.sizes = sizes
-        self.starts = first_rows(sizes)
+    def __init__(self, bags: Sequence[Array]) -> None:
+        self.cells = torch.cat([to_device(as_tensor(bag)) for bag in _of_one_type(list(bags))])
+        self.sizes = np.array([len(bag) for bag in bags])
+        self.starts = first_rows(self.sizes)
 
-    @classmethod
-    def of(cls, bags: Sequence[Array]) -> "Resident":
-        return cls(torch.cat([to_device(as_tensor(bag)) for bag in bags]), np.array([len(bag) for bag in bags]))
-
-    def draw(self, index: Array, count: int | None, rng: np.random.Generator, owners: Array | None = None) -> Batch:
-        """As `sampled`, or without a `count` as `whole`. `owners` (bags, count) gives each cell a bag of its own."""
-        owners = index[:, None] if owners is None else owners
-        sizes = self.sizes[owners]
+    def draw(self, index: Array, count: int | None, rng: np.random.Generator) -> Batch:
+        """As `sampled`, or without a `count` as `whole`."""
+        sizes = self.sizes[index, None]
         picks = rng.integers(sizes, size=(len(index), count)) if count else np.arange(sizes.max()) % sizes
-        cells = self.take((self.starts[owners] + picks).ravel()).unflatten(0, picks.shape)
-        return Batch(cells, None if count else _mask(sizes[:, 0]), index)
-
-    def take(self, rows: Array) -> Tensor:
-        return self.cells.index_select(0, to_device(rows))
+        cells = self.cells.index_select(0, to_device((self.starts[index, None] + picks).ravel()))
+        return Batch(cells.unflatten(0, picks.shape), None if count else _mask(sizes[:, 0]), index)
 
 
 def subsample(bag: Array, count: int, rng: np.random.Generator) -> Array:
@@ -106,19 +124,22 @@ def subsample(bag: Array, count: int, rng: np.random.Generator) -> Array:
     return cells
 
 
-def in_order(bags: Sequence[Array]) -> Iterator[Batch]:
-    """All bags, whole and in order, as many at a time as fit a small buffer."""
-    start = 0
-    while start < len(bags):
-        stop = start + 1
-        largest = bags[start].size
-        while stop < len(bags):
-            largest = max(largest, bags[stop].size)
-            if largest * (stop + 1 - start) > _VALUES_AT_ONCE:
-                break
-            stop += 1
-        yield whole(bags, np.arange(start, stop))
-        start = stop
+def in_order(bags: Iterable[Array]) -> Iterator[tuple[Batch, Array]]:
+    """All bags, whole and in order, as many at a time as suit the device. Each batch comes with its bags' sizes."""
+    group: list[Array] = []
+    longest = 0
+    for bag in bags:
+        longest = max(longest, len(bag))
+        if group and work(longest * (len(group) + 1), bag.shape[1:]) > hardware.values_at_once():
+            yield _with_sizes(group)
+            group, longest = [], len(bag)
+        group.append(bag)
+    if group:
+        yield _with_sizes(group)
+
+
+def _with_sizes(bags: list[Array]) -> tuple[Batch, Array]:
+    return whole(bags, np.arange(len(bags))), np.array([len(bag) for bag in bags])
 
 
 def bag_means(bags: Sequence[Array]) -> Tensor:
@@ -127,15 +148,40 @@ def bag_means(bags: Sequence[Array]) -> Tensor:
     return torch.stack(means)
 
 
-def batch_loader(
-    bags: Sequence[Array], fresh: int, recipe: Recipe, rng: np.random.Generator
-) -> Callable[[Array], Batch]:
-    """From a step's bags to its batch. They move to a GPU for good if they fit, and if that saves copying."""
-    count, cells = recipe.cells_per_bag, sum(map(len, bags))
+def batch_loader(bags: Sequence[Array], fresh: int, recipe: Recipe, rng: np.random.Generator) -> Loader:
+    """The bags move to a GPU for good if they fit, and if that saves copying."""
+    count, sizes = recipe.cells_per_bag, [len(bag) for bag in bags]
+    cells = sum(sizes)
+    bag_values = work(count or max(sizes), bags[0].shape[1:])
     drawn = recipe.epochs * fresh * (count or cells / len(bags))
     if drawn > cells and hardware.has_room_for(cells * bags[0][0].nbytes):
-        return partial(Resident.of(bags).draw, count=count, rng=rng)
-    return partial(sampled, bags, count=count, rng=rng) if count else partial(whole, bags)
+        return Loader(partial(Resident(bags).draw, count=count, rng=rng), bag_values)
+    return Loader(partial(sampled, bags, count=count, rng=rng) if count else partial(whole, bags), bag_values)
+
+
+def drawn_steps(steps: Sequence[Array], loader: Loader, labels: Array, fresh: int) -> Iterator[Step]:
+    """Each of `steps` names its bags by their positions in `labels`, of which the first `fresh` are the arrival's."""
+    fitting = hardware.values_at_once() // (loader.bag_values * max(map(len, steps), default=1))
+    at_once = max(1, min(fitting, STEPS_AT_ONCE[hardware.device().type]))
+    for start in range(0, len(steps), at_once):
+        together = steps[start : start + at_once]
+        batch = loader.draw(np.concatenate(together))
+        if graphs.available():
+            batch = _with_a_round_length(batch)
+        sizes = [len(index) for index in together]
+        masks = [None] * len(sizes) if batch.mask is None else batch.mask.split(sizes)
+        own_labels, remembered = (to_device(each).split(sizes) for each in (labels[batch.index], batch.index - fresh))
+        yield from map(Step, batch.cells.split(sizes), masks, own_labels, remembered)
+
+
+def _with_a_round_length(batch: Batch) -> Batch:
+    """Bags of unequal sizes are padded to a power of two, because each shape needs a graph of its own."""
+    if batch.mask is None:
+        return batch
+    length = batch.mask.shape[1]
+    more = (1 << (length - 1).bit_length()) - length
+    cells = pad(batch.cells, (0, 0) * (batch.cells.ndim - 2) + (0, more))
+    return Batch(cells, pad(batch.mask, (0, more)), batch.index)
 
 
 def shifted(batch: Batch, size: Tensor, rng: np.random.Generator) -> Batch:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..core.arrays import Array
 from ..core.errors import DoesNotFitError
 from ..core.settings import Settings, setting
-from .batches import Batch
+from .batches import Step
 from .memory import Rows, bytes_per_cell
 from .method import Arrival
 from .network import Output
@@ -31,7 +31,7 @@ class CellReplay(NetworkMethod):
         cell_bytes = bytes_per_cell([*self.stored.bags()[:1], *arrival.bags]) + _BYTES_BESIDE_A_CELL
         return min(self.setup.budget, self.setup.budget_bytes // cell_bytes)
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         weight: float = self.options.distillation
         return super().loss(batch, output, labels) + weight * self.distillation(batch, output)
 

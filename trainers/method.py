@@ -3,8 +3,8 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -54,6 +54,19 @@ class Arrival:
     @property
     def classes(self) -> int:
         return len(self.class_names)
+
+    def part(self, chosen: Array) -> Self:
+        """With only the `chosen` (bags,) samples."""
+        bags = [self.bags[at] for at in np.flatnonzero(chosen).tolist()]
+        return replace(self, bags=bags, labels=self.labels[chosen], serials=self.serials[chosen])
+
+    def fifth_of_new_classes(self) -> Array:
+        """(bags,): a random fifth of each new class, to hold out."""
+        chosen = np.zeros(len(self.bags), bool)
+        for label in range(self.classes - self.new_classes, self.classes):
+            members = self.rng.permutation(np.flatnonzero(self.labels == label))
+            chosen[members[: len(members) // 5]] = True
+        return chosen
 
 
 class Prediction(NamedTuple):

@@ -86,7 +86,7 @@ class Pooling(nn.Module):
     def forward(self, cells: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """cells (bags, cells, *cell_shape) of any type, mask (bags, cells) -> pooled, attention, embeddings."""
         flat = cells.flatten(0, 1)
-        parts = [self._embed(part) for part in flat.split(max(1, 2**23 // flat[0].numel()))]
+        parts = [self._embed(part) for part in flat.split(max(1, 4 * hardware.values_at_once() // flat[0].numel()))]
         embeddings = (torch.cat(parts) if parts[1:] else parts[0]).unflatten(0, cells.shape[:2])
         return *self.attend(embeddings, mask), embeddings
 

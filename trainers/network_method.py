@@ -1,7 +1,6 @@
 """The base of methods that train an attention network on each arrival and on what they remember."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from ..core import distributed, hardware
 from ..core.arrays import Array
 from ..data.samples import Cells
-from .batches import Batch, batch_loader, in_order, sampled, shifted, to_device
+from .aggregators import AGGREGATORS
+from .batches import Batch, Loader, Step, batch_loader, drawn_steps, in_order, sampled, shifted
 from .memory import Rows, among
 from .method import Arrival, Method, Prediction, Setup
 from .network import AttentionMIL, Output, seeded
@@ -25,6 +25,8 @@ class NetworkMethod(Method):
 
     distils: ClassVar[bool] = False
     """Whether to keep `teacher`: the model as the last task left it."""
+    reads_embeddings: ClassVar[bool] = False
+    """Whether a built-in method needs `outputs` to fetch the cells' embeddings from the device. A user's gets them."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -41,6 +43,10 @@ class NetworkMethod(Method):
     def stored(self, rows: Rows) -> None:
         self.memory["cells"] = rows
 
+    @property
+    def _built_in(self) -> bool:
+        return type(self).__module__.startswith(f"{__package__}.methods.")
+
     def build(self) -> AttentionMIL:
         return AttentionMIL(self.setup.cell_shape, self.setup.recipe.aggregator)
 
@@ -55,6 +61,7 @@ class NetworkMethod(Method):
         first = arrival.classes == arrival.new_classes
         if self.distils and arrival.starts_task and not first:
             self.teacher = frozen(self.trainer.model)
+            self.trainer.graphs.clear()
         if not arrival.new_classes:
             return
         with seeded(arrival.rng):
@@ -77,33 +84,32 @@ class NetworkMethod(Method):
 
     def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
         """The arrival's bags come first in `bags`."""
-        self.train_on(batch_loader(bags, len(arrival.bags), self.setup.recipe, arrival.rng), labels, arrival)
-
-    def train_on(self, gather: Callable[[Array], Batch], labels: Array, arrival: Arrival) -> None:
-        steps = schedule(labels, len(arrival.bags), arrival.new_classes, self.setup.recipe, arrival.rng)
-        self.take_steps(steps, gather, labels, arrival)
-
-    def take_steps(
-        self, steps: Iterable[Array], gather: Callable[[Array], Batch], labels: Array, arrival: Arrival
-    ) -> None:
-        """Each of `steps` names its bags by their positions in `labels`."""
         recipe, fresh = self.setup.recipe, len(arrival.bags)
+        steps = schedule(labels, fresh, arrival.new_classes, recipe, arrival.rng)
+        self.take_steps(steps, batch_loader(bags, fresh, recipe, arrival.rng), labels, arrival)
+
+    def take_steps(self, steps: Sequence[Array], loader: Loader, labels: Array, arrival: Arrival) -> None:
+        """Each of `steps` names its bags by their positions in `labels`."""
+        recipe = self.setup.recipe
         shift = recipe.stain_shift * self.trainer.network.pooling.spread
 
-        def loss(batch: Batch) -> Tensor:
-            return self.loss(batch, self.trainer.network(batch.cells, batch.mask), to_device(labels[batch.index]))
+        def draw(index: Array) -> Batch:
+            return shifted(loader.draw(index), shift, arrival.rng) if recipe.stain_shift else loader.draw(index)
 
-        def batch(index: Array, weight: float) -> Batch:
-            drawn = replace(gather(index), fresh=fresh, weight=weight)
-            return shifted(drawn, shift, arrival.rng) if recipe.stain_shift else drawn
+        def loss(step: Step) -> Tensor:
+            return self.loss(step, self.trainer.network(step.cells, step.mask), step.labels)
 
+        own, shares = zip(*map(distributed.shard, steps), strict=True)
         with distributed.per_rank_rng(arrival.rng):
-            self.trainer.fit((batch(*distributed.shard(index)) for index in steps), loss)
+            drawn = drawn_steps(own, loader._replace(draw=draw), labels, len(arrival.bags))
+            # A user's code may depend on values in Python, which a recording would freeze.
+            recordable = self._built_in and recipe.aggregator in AGGREGATORS
+            self.trainer.fit(zip(drawn, shares, strict=True), loss, recordable=recordable)
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         return cross_entropy(output.logits, labels)
 
-    def distillation(self, batch: Batch, output: Output) -> Tensor:
+    def distillation(self, batch: Step, output: Output) -> Tensor:
         """CoMIL's Eq. 4, which is iCaRL's: binary cross-entropy against the teacher, summed over its classes."""
         if self.teacher is None:
             return output.logits.new_zeros(())
@@ -115,13 +121,15 @@ class NetworkMethod(Method):
         """Update `stored`, after training."""
 
     def outputs(self, bags: Sequence[Array]) -> Iterator[Output]:
-        """The model's output for each whole bag, without the batch axis."""
-        for batch in in_order(bags):
+        """The model's output for each whole bag, on the CPU and without the batch axis."""
+        for batch, sizes in in_order(bags):
             with torch.no_grad(), hardware.autocast(self.setup.dtype):
-                output = Output(*(part.float().cpu() for part in self.trainer.model(batch.cells, batch.mask)))
-            for row, index in enumerate(batch.index):
-                cells = (row, slice(len(bags[index])))
-                yield Output(output.logits[row], output.pooled[row], output.attention[cells], output.embeddings[cells])
+                output = self.trainer.model(batch.cells, batch.mask)
+            if self._built_in and not self.reads_embeddings:
+                output = output._replace(embeddings=output.embeddings[:, :, :0])
+            logits, pooled, attention, embeddings = (part.float().cpu() for part in output)
+            for row, size in enumerate(sizes.tolist()):
+                yield Output(logits[row], pooled[row], attention[row, :size], embeddings[row, :size])
 
     def logits(self, output: Output) -> Tensor:
         """What one bag is diagnosed by: (classes,)."""

@@ -25,7 +25,7 @@ class Optimiser:
         self._counts = [torch.zeros((), device=weight.device) for weight in weights]
 
     @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor], rate_factor: float = 1) -> None:
+    def step(self, gradients: Sequence[Tensor], rate_factor: float | Tensor = 1) -> None:
         """One step at `rate_factor` times the learning rate."""
         gradients = [_laid_out_as(weight, gradient) for weight, gradient in zip(self.weights, gradients, strict=True)]
         options: dict[str, Any] = {

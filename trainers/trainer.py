@@ -2,13 +2,16 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..core import distributed, hardware
 from ..core.errors import HemostreamError
-from .batches import Batch
+from ..core.graphs import Graphs
+from .batches import Step
 from .network import AttentionMIL
 from .optimiser import Optimiser
 from .recipes import Recipe
@@ -33,36 +36,42 @@ class Trainer:
             if weight.requires_grad
         ]
         self._optimiser = Optimiser(self._weights, self.recipe)
-        self._steps = 0
+        self._steps = torch.zeros((), dtype=torch.int64, device=hardware.device())
+        self.graphs = Graphs()
 
-    def fit(self, batches: Iterable[Batch], loss: Callable[[Batch], Tensor]) -> None:
-        total = torch.zeros((), device=hardware.device())
-        for batch in batches:
-            with hardware.autocast(self.dtype):
-                value = loss(batch)
-            gradients = torch.autograd.grad(value, self._weights, materialize_grads=True)
-            value, *summed = distributed.all_reduce([value.detach(), *gradients], batch.weight)
-            self._step(summed)
-            total += value
-        if not (total + sum(weight.detach().sum() for weight in self._weights)).isfinite():
+    def fit(self, steps: Iterable[tuple[Step, float]], loss: Callable[[Step], Tensor], *, recordable: bool) -> None:
+        """Each step comes with this worker's share of it. A `recordable` loss keeps the promises that `Graphs` asks."""
+        for step, share in steps:
+            if recordable:
+                self.graphs.run(partial(self._take, loss, share), *step)
+            else:
+                self._take(loss, share, *step)
+        if not torch.nn.utils.get_total_norm(self._weights).isfinite():
             raise HemostreamError(f"The loss diverged at a learning rate of {self.recipe.learning_rate:g}. Lower it.")
 
+    def _take(self, loss: Callable[[Step], Tensor], share: float, *step: Any) -> None:
+        with hardware.autocast(self.dtype):
+            value = loss(Step(*step))
+        gradients = torch.autograd.grad(value, self._weights, materialize_grads=True)
+        self._update(distributed.all_reduce(gradients, share))
+
     @torch.no_grad()
-    def _step(self, gradients: list[Tensor]) -> None:
+    def _update(self, gradients: list[Tensor]) -> None:
         self._optimiser.step(gradients)
         self._steps += 1
         if self.recipe.averaged_steps:
-            share = max(1 / self.recipe.averaged_steps, 8 / (self._steps + 8))  # A young average forgets its start.
+            # A young average forgets its start.
+            share = (8 / (self._steps + 8)).clamp(min=1 / self.recipe.averaged_steps)
             for average, weight in zip(self._averages, self._weights, strict=True):
                 average.lerp_(weight, share)
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors, apart from `steps`, by name."""
+        """The live tensors, by name."""
         return {
             **self.network.state_dict(prefix="network."),
             **(self.model.state_dict(prefix="average.") if self.model is not self.network else {}),
             **self._optimiser.state(),
-            "steps": torch.tensor(self._steps),
+            "steps": self._steps,
         }
 
     def load(self, state: Mapping[str, Tensor]) -> None:
@@ -70,7 +79,6 @@ class Trainer:
         self.restart()
         for name, tensor in self.state().items():
             tensor.copy_(state[name])
-        self._steps = int(state["steps"])
 
 
 def frozen(network: AttentionMIL) -> AttentionMIL:

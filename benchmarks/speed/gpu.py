@@ -1,123 +1,144 @@
-"""Time the accelerator's path on synthetic data, and check its results against the processor's.
+"""Time the GPU's path beside plain PyTorch on the same GPU, and beside this machine's processor.
 
-    python benchmarks/speed/gpu.py [--small]
+    python benchmarks/speed/gpu.py
 
-It needs only torch, numpy, pyarrow and timm: `pip install --no-deps .` is enough. Without a GPU it runs on the
-processor, where --small takes the light ensemble.
+It needs only torch, numpy, pyarrow and timm: `pip install --no-deps .` is enough. Its data is synthetic.
 """
 
-import argparse
 import copy
-import multiprocessing
-import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import timm
 import torch
-from timing import in_turns, machine, replayed, show
+from safetensors.torch import save_file
+from timing import accuracies, in_turns, machine, replayed, show
 from torch.nn.functional import cross_entropy
 
 from hemostream.core import hardware
+from hemostream.data.encoders import TimmEncoder
 from hemostream.data.store import Cohort
 from hemostream.data.synthetic import write_synthetic
 from hemostream.ensemble.backbones import Backbone
 from hemostream.ensemble.image_trainer import ImageTrainer
 from hemostream.ensemble.inputs import Images
-from hemostream.ensemble.networks import branch, join
+from hemostream.ensemble.networks import branch, join, to_channels_last
 from hemostream.ensemble.recipes import ImageRecipe
 from hemostream.sim.settings import SimulationSettings
 from hemostream.trainers.model import Model
 from hemostream.trainers.network import AttentionMIL
 
-EPOCHS, BAGS, IMAGES = 4, 64, 15
-TOLERANCE = 0.05
+PRECISIONS = ("float32", "bfloat16")
+PROCESSOR_THREADS = 4
 
 
-def finished(work):
-    return lambda: (work(), torch.cuda.is_available() and torch.cuda.synchronize())
+def finished(work: Callable[[], object], device: str = "cuda") -> Callable[[], None]:
+    """Our own work, with the kernels that a command would choose. Plain PyTorch keeps its defaults, TF32 among them."""
+
+    def run() -> None:
+        with hardware.computing(device, PROCESSOR_THREADS):
+            work()
+        torch.cuda.synchronize()
+
+    return run
 
 
 def mil(cohort: Cohort) -> None:
-    """The same network and the same whole bags. The eager loop has them on the device beforehand."""
-    samples, device = [sample for sample in cohort.samples if sample.split == "train"], hardware.device()
+    """The same network and the same whole bags. The eager loop has them on the device beforehand, and we do not."""
+    samples = [sample for sample in cohort.samples if sample.split == "train"]
     classes = sorted({sample.label for sample in samples})
-    bags = [torch.tensor(cohort.cells(sample.sample_id), device=device).float()[None] for sample in samples]
-    labels = torch.tensor([[classes.index(sample.label)] for sample in samples], device=device)
+    bags = [torch.tensor(cohort.cells(sample.sample_id), device="cuda").float() for sample in samples]
+    labels = torch.tensor([[classes.index(sample.label)] for sample in samples], device="cuda")
     network = AttentionMIL(cohort.cell_shape)
     network.grow(len(classes))
-    optimiser = torch.optim.SGD(network.to(device).parameters(), 5e-4, momentum=0.9, nesterov=True)
+    optimiser = torch.optim.SGD(network.cuda().parameters(), 5e-4, momentum=0.9, nesterov=True)
+    layers, attention = network.pooling.layers, network.pooling.aggregator
 
-    def eager() -> None:
-        for at in np.random.default_rng(0).permutation(EPOCHS * len(bags)) % len(bags):
+    def eager_epoch() -> None:
+        for at in np.random.default_rng(0).permutation(len(bags)):
             optimiser.zero_grad()
-            cross_entropy(network(bags[at]).logits, labels[at]).backward()
+            embeddings = layers(bags[at])
+            pooled = attention.score(attention.hidden(embeddings).tanh()).softmax(0).T @ embeddings
+            cross_entropy(network.classify(pooled), labels[at]).backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 5)
             optimiser.step()
+        torch.cuda.synchronize()
 
-    def ours() -> None:
-        settings = SimulationSettings(method="finetune", recipe="paper", epochs=EPOCHS, batch_size=BAGS)
-        Model(settings, cohort.cell_shape, cohort.encoder).learn(samples, cohort, None)
+    def ours(bags_a_step: int, precision: str) -> Callable[[], None]:
+        settings = SimulationSettings(method="finetune", recipe="paper", batch_size=bags_a_step, precision=precision)
+        return finished(lambda: Model(settings, cohort.cell_shape, cohort.encoder).learn(samples, cohort, None))
 
-    times = in_turns({"ours": finished(ours), "eager": finished(eager)}, 3)
-    show(f"{EPOCHS * len(bags):,} bags, {BAGS} a step", times["ours"], "eager, one a step", times["eager"])
+    works = {f"{size} a step, {precision}": ours(size, precision) for size in (1, 64) for precision in PRECISIONS}
+    times = in_turns({"eager": eager_epoch, **works}, 3)
+    epochs = SimulationSettings(recipe="paper").training_recipe().epochs
+    for name in works:
+        show(f"An epoch of {len(bags)} bags, {name}", times[name] / epochs, "eager, 1 a step", times["eager"])
 
 
-def classifier(light: bool) -> None:
-    torch.manual_seed(0)
-    plain = join([branch(Backbone(name, light), True, 2) for name in ("inception-v3", "convpool-cnn")], light)
-    pixels = np.random.default_rng(0).integers(256, size=(IMAGES, *((96, 96) if light else (250, 200)), 3), dtype="B")
-    with torch.no_grad():
-        expected = plain.eval()(torch.from_numpy(pixels).permute(0, 3, 1, 2).float()).softmax(1)
-    ours = copy.deepcopy(plain.to(hardware.device())).to(memory_format=torch.channels_last)
-    for backbone in plain.train().backbone.backbones:  # A backbone hands its layers channels-last input.
+def streams(cohort: Cohort) -> None:
+    for method, arrivals in (("sketch", "tasks"), ("sketch", "daily"), ("comil", "tasks")):
+        on_both(f"{method}, {arrivals}", cohort, SimulationSettings(method=method, arrivals=arrivals))
+
+
+def on_both(work: str, cohort: Cohort, settings: SimulationSettings) -> None:
+    replays = []
+    for device in ("cuda", "cpu"):
+        with hardware.computing(device, PROCESSOR_THREADS):
+            replays.append(replayed(cohort, settings))
+    note = accuracies(*(replay.summary()["balanced_accuracy"] for replay in replays))
+    show(work, replays[0].seconds, f"{PROCESSOR_THREADS} cores", replays[1].seconds, note)
+
+
+def classifier(batch_size: int) -> None:
+    """The paper's pair of networks, at full size."""
+    plain = join([branch(Backbone(name, False), True, 2) for name in ("inception-v3", "convpool-cnn")], False).cuda()
+    pixels = np.random.default_rng(0).integers(256, size=(batch_size, 250, 200, 3), dtype=np.uint8)
+    index, images = np.arange(batch_size), Images(SimpleNamespace(pixels=pixels.__getitem__), 0.1)
+    rng, works = np.random.default_rng(0), {}
+    with hardware.computing("cuda"):
+        batch, labels = images(index), torch.tensor(index % 2, device="cuda")
+        for precision in PRECISIONS:
+            network, dtype = to_channels_last(copy.deepcopy(plain)), hardware.compute_dtype(precision)
+            trainer = ImageTrainer(network, images, index % 2, index, ImageRecipe(learning_rate=1e-5), dtype)
+            works[precision] = finished(lambda own=trainer: [own.step(index, rng, 1) for _ in range(10)])
+    for backbone in plain.backbone.backbones:  # A backbone hands its layers channels-last input.
         backbone.layers.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    index, images = np.arange(IMAGES), Images(SimpleNamespace(pixels=pixels.__getitem__), 0.1)
-    trainer = ImageTrainer(
-        ours, images, index % 2, index, ImageRecipe(learning_rate=1e-5), hardware.compute_dtype("auto")
-    )
-    optimiser, batch = torch.optim.AdamW(plain.parameters(), 1e-5), images(index)
-    with torch.no_grad(), hardware.autocast(trainer.dtype):
-        check("The ensemble", ours(batch).softmax(1).cpu().numpy(), expected.numpy())
-    ours.train()
+    optimiser = torch.optim.AdamW(plain.parameters(), 1e-5)
 
-    def plain_step() -> None:
-        optimiser.zero_grad()
-        cross_entropy(plain(batch), trainer.labels).backward()
-        optimiser.step()
+    def plain_steps() -> None:
+        for _ in range(10):
+            optimiser.zero_grad()
+            cross_entropy(plain(batch), labels).backward()
+            optimiser.step()
+        torch.cuda.synchronize()
 
-    rng = np.random.default_rng(0)
-    times = in_turns({"ours": finished(lambda: trainer.step(index, rng, 1)), "plain": finished(plain_step)})
-    show(f"The ensemble's step on {IMAGES} images", times["ours"], "plain float32", times["plain"])
+    times = in_turns({"plain": plain_steps, **works}, 3)
+    for name in works:
+        show(f"The ensemble, 10 steps on {batch_size} images, {name}", times[name], "plain PyTorch", times["plain"])
 
 
-def diagnosed(cohort: Cohort, method: str) -> np.ndarray:
-    """After few steps, since rounding differences grow with each."""
-    replay = replayed(cohort, SimulationSettings(method=method, epochs=1, learning_rate=1e-3, precision="float32"))
-    return np.concatenate([row["probabilities"] for row in replay.predictions])
-
-
-def check(what: str, here: np.ndarray, on_processor: np.ndarray) -> None:
-    gap = np.abs(here - on_processor).max()
-    print(f"{what}: probabilities on {hardware.device()} differ from the processor's by at most {gap:.1e}.")
-    if not gap < TOLERANCE:
-        raise SystemExit("That is more than rounding.")
+def encoder(scratch: Path) -> None:
+    """The default encoder's architecture, on decoded images."""
+    name, weights = "vit_small_patch14_dinov2", scratch / "weights.safetensors"
+    save_file(timm.create_model(name).state_dict(), weights)
+    pixels = np.random.default_rng(0).integers(256, size=(256, 98, 98, 3), dtype=np.uint8)
+    ours = {device: TimmEncoder(name, str(weights), 98, 1, False) for device in ("cuda", "cpu")}
+    times = in_turns({device: finished(lambda own=own: own(pixels), device) for device, own in ours.items()}, 2)
+    show(f"Encoding {len(pixels)} images", times["cuda"], f"{PROCESSOR_THREADS} cores", times["cpu"])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--small", action="store_true")
-    small = parser.parse_args().small
-    print(machine())
-    with tempfile.TemporaryDirectory() as scratch, hardware.use_threads(None):
-        cohort = write_synthetic(Path(scratch), scale=0.1 if small else 1, cells=500, features=512)
+    with hardware.computing("cuda"):
+        print(machine())
+    with tempfile.TemporaryDirectory() as scratch:
+        cohort = write_synthetic(Path(scratch, "cohort"), cells=500, features=512)
         mil(cohort)
-        classifier(small)
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # For the next process. This one has its device.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processor:
-            for method in ("sketch", "random"):
-                check(method, diagnosed(cohort, method), processor.submit(diagnosed, cohort, method).result())
+        streams(cohort)
+        classifier(15)
+        encoder(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from timing import seconds, show
 from torchvision import transforms
 
 from hemostream import api
-from hemostream.core.hardware import use_threads
+from hemostream.core.hardware import computing
 from hemostream.data.encoders import TimmEncoder
 from hemostream.data.ingest.settings import DEFAULT_ENCODING
 from hemostream.data.ingest.sources import find_samples
@@ -53,7 +53,7 @@ def ingest(given: Namespace) -> None:
 
     theirs = seconds(plain)
     ours = seconds(lambda: found.update(ours=api.ingest(given.images, labels, given.out / "encoded").cohort))
-    with use_threads(None):
+    with computing("cpu"):
         bare = seconds(lambda: encoder(pixels))
     features = torch.from_numpy(np.concatenate([found["ours"].cells(name) for name in names])).float()
     note = f"The features' cosine is at least {torch.cosine_similarity(features, found['plain']).min():.4f}."
@@ -68,7 +68,7 @@ def ensemble(given: Namespace) -> None:
     fit = Fit(
         config["pair"], True, 0, settings.recipe(TrainingSettings(epochs=3, batch_size=15, learning_rate=1e-4)), False
     )
-    with use_threads(None):
+    with computing("cpu"):
         for whole in (False, True):
             outcomes[whole] = run_trial(settings, given.ensemble.resolve(), replace(fit, whole=whole), []).results
     head, everything = outcomes.values()

@@ -18,7 +18,7 @@ from hemostream.cluster.connection import connected
 from hemostream.core.arrow import read_rows
 from hemostream.core.files import read_json
 from hemostream.core.grouping import grouped
-from hemostream.core.hardware import use_threads
+from hemostream.core.hardware import computing
 from hemostream.core.progress import quiet
 from hemostream.data.store import Cohort
 from hemostream.sim.folder import Run
@@ -33,7 +33,7 @@ def daily(given: Namespace) -> None:
     """Ray is running, and idle, during the plain loops."""
     cohort, year = Cohort(given.cohort), api.SimulationSettings(arrivals="daily")
 
-    with connected(QUIET_RAY) as cluster, use_threads(None):
+    with connected(QUIET_RAY) as cluster, computing("cpu"):
         from hemostream.cluster.train import run_on_workers
 
         fit = partial(

@@ -21,7 +21,7 @@ from hemostream.trainers.model import Model
 def machine() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    gpu = f", {torch.cuda.get_device_name()}" if hardware.on_gpu() else ""
     left = torch.randn(2048, 2048, device=hardware.device())
     rate = 2 * len(left) ** 3 / 1e9 / in_turns({"product": lambda: (left @ left)[0, 0].item()})["product"]
     return (
@@ -44,8 +44,7 @@ def in_turns(works: dict[str, Callable[[], object]], rounds: int = 7) -> dict[st
 
 def replayed(cohort: Cohort, settings: SimulationSettings) -> Replay:
     replay = Replay(Model(settings, cohort.cell_shape, cohort.encoder))
-    with hardware.use_threads(None):
-        list(replay.play(plan(cohort.samples, settings), cohort))
+    list(replay.play(plan(cohort.samples, settings), cohort))
     return replay
 
 

@@ -16,7 +16,7 @@ from hemostream.data.store import Cohort
 from hemostream.sim.arrivals import plan
 from hemostream.sim.settings import SimulationSettings
 from hemostream.trainers.bag_replay import BagReplay
-from hemostream.trainers.batches import whole
+from hemostream.trainers.batches import Step, whole
 from hemostream.trainers.network import AttentionMIL
 from hemostream.trainers.recipes import RECIPES
 from hemostream.trainers.selection import best_by_class
@@ -74,16 +74,14 @@ def convolutions(given: Namespace) -> None:
     for precision in PRECISIONS:
         trainer = Trainer(copy.deepcopy(plain), RECIPES["paper"], hardware.compute_dtype(precision))
         with torch.no_grad(), hardware.autocast(trainer.dtype):
-            ours = trainer.network(whole(bags, np.arange(1)).cells).logits.cpu()
+            ours = trainer.network(whole(bags, np.arange(1)).cells).logits
         gap = float((ours - plain_logits().detach()).abs().max())
 
         def step(trainer: Trainer = trainer) -> None:
-            target = label.to(hardware.device())
-            trainer.fit(
-                [whole(bags, np.arange(1))], lambda batch: cross_entropy(trainer.network(batch.cells)[0], target)
-            )
+            steps = [(Step(whole(bags, np.arange(1)).cells, None, label, label), 1)]
+            trainer.fit(steps, lambda own: cross_entropy(trainer.network(own.cells).logits, label), recordable=False)
 
-        with hardware.use_threads(None):
+        with hardware.computing("cpu"):
             times = in_turns({"ours": step, "plain": plain_step}, 15)
         note = f"The logits differ by {gap:.0e}."
         show(f"A step on 500 x 512 x 5 x 5, {precision}", times["ours"], "plain float32", times["plain"], note)

@@ -31,7 +31,7 @@ from helpers import (
 
 from hemostream import api
 from hemostream.core import timer
-from hemostream.core.hardware import use_threads
+from hemostream.core.hardware import computing
 from hemostream.data.store import Cohort
 from hemostream.search_spaces.trials import read_trials
 
@@ -91,7 +91,7 @@ def data(cohort, tmp_path_factory):
 
 def in_child(command, data, out, started):
     timer.CHECKPOINT_SECONDS = 0.05
-    with use_threads(1):
+    with computing("cpu", 1):
         started.set()
         command(data, out, IN_PROCESS)
     out.with_suffix(".finished").touch()

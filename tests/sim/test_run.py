@@ -70,10 +70,14 @@ import sys
 from pathlib import Path
 sys.modules.update(dict.fromkeys(["ray", "polars", "pydantic", "optuna", "yaml", "matplotlib", "sklearn", "scipy"]))
 from hemostream.data.synthetic import write_synthetic
+from hemostream.sim.folder import claim_run
 from hemostream.sim.run import run
 from hemostream.sim.settings import SimulationSettings
 out = Path({str(tmp_path)!r})
-run(write_synthetic(out / "cohort", scale=0.02, cells=8), SimulationSettings(epochs=1), out)
+cohort, settings = write_synthetic(out / "cohort", scale=0.02, cells=8), SimulationSettings(epochs=1)
+claim_run(out / "run", cohort, settings)
+run(cohort, settings, out / "run")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert json.loads((tmp_path / "summary.json").read_text())["accuracy"] is not None
+    assert json.loads((tmp_path / "run/summary.json").read_text())["accuracy"] is not None
+    assert json.loads((tmp_path / "run/config.json").read_text())["computed_with"]["device"] == "cpu"

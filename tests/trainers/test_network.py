@@ -86,7 +86,7 @@ def test_convolving_with_fewer_products_in_bfloat16_is_nearly_as_exact_as_torch(
 def test_bags_on_the_device_give_the_batches_that_their_files_do(sizes, count):
     bags = [np.random.default_rng(size).standard_normal((size, 7)).astype(np.float16) for size in sizes]
     index, model = np.arange(len(bags))[::-1], network((7,)).to(hardware.device())
-    resident = batches.Resident.of(bags).draw(index, count, np.random.default_rng(0))
+    resident = batches.Resident(bags).draw(index, count, np.random.default_rng(0))
     mapped = batches.sampled(bags, index, count, np.random.default_rng(0)) if count else batches.whole(bags, index)
     torch.testing.assert_close(model(resident.cells, resident.mask).logits, model(mapped.cells, mapped.mask).logits)
 
@@ -105,7 +105,7 @@ def test_steps_match_torchs_own_optimisers(name, shape):
     def loss(model):
         return 100 * (model(cells.to(model.class_biases.device)).logits - 1).square().mean()
 
-    ours.fit([batches.Batch(torch.zeros(0), None, np.zeros(0))] * 3, lambda _: loss(ours.network))
+    ours.fit([(batches.Step(*[None] * 4), 1)] * 3, lambda _: loss(ours.network), recordable=False)
     for _ in range(3):
         optimiser.zero_grad()
         loss(theirs).backward()

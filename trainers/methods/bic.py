@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from ...core.arrays import Array
 from ..bag_replay import BagReplay
-from ..batches import Batch
+from ..batches import Step
 from ..method import Arrival, Setup
 from ..network import Output
 
@@ -33,7 +33,7 @@ class BiC(BagReplay):
         self.teacher.class_biases[int(first) :].mul_(scale).add_(shift)
         self.correction = torch.tensor([self.teacher.classes if arrival.new_classes else first, 1.0, 0.0])
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         loss = cross_entropy(output.logits, labels)
         if self.teacher is None:
             return loss

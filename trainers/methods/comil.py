@@ -18,6 +18,8 @@ _WEIGHTS = {"paper": (1.0, 1.0, 1.0), "code": (0.5, 0.2, 0.3)}
 
 
 class CoMIL(CellReplay):
+    reads_embeddings = True
+
     @dataclass(frozen=True)
     class Options(CellReplay.Options):
         scoring: Literal["paper", "code"] = setting("paper", "Eq. 5 as printed, or as the authors' code has it")

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from ...core.settings import Settings, setting
 from ..bag_replay import BagReplay
-from ..batches import Batch
+from ..batches import Step
 from ..method import Arrival
 from ..network import AttentionMIL, Output
 
@@ -53,7 +53,7 @@ class DER(BagReplay):
     def build(self) -> AttentionMIL:
         return ExpandingMIL(self.setup.cell_shape, self.setup.recipe.aggregator)
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         network = self.trainer.network
         loss = cross_entropy(output.logits, labels)
         if not isinstance(network.auxiliary, nn.Linear):

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from ...core.arrays import Array
 from ...core.settings import Settings, setting
 from ..bag_replay import BagReplay
-from ..batches import Batch, to_device
+from ..batches import Step, to_device
 from ..memory import Rows
 from ..method import Arrival
 from ..network import Output
@@ -23,15 +23,20 @@ class DERPlusPlus(BagReplay):
         alpha: float = setting(0.1, "weight of the squared error to the stored logits", ge=0)
         beta: float = setting(1.0, "weight of the cross-entropy on the stored labels", ge=0)
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def train(self, bags: Sequence[Array], labels: Array, arrival: Arrival) -> None:
+        self.derived = to_device(self.memory["logits"]["logits"]).float() if self.stored.count else None
+        self.trainer.graphs.clear()
+        super().train(bags, labels, arrival)
+
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         errors = cross_entropy(output.logits, labels, reduction="none")
-        if not self.stored.count:
+        if not isinstance(self.derived, Tensor):
             return errors.mean()
-        stored = to_device(self.memory["logits"]["logits"][batch.remembered.clip(0)]).float()
+        stored = self.derived[batch.remembered.clamp(min=0)]
         known = stored.isfinite()  # A stored bag has no logit for the classes that came after it.
         squared = ((output.logits[:, : stored.shape[1]] - stored.nan_to_num()).square() * known).sum(1) / known.sum(1)
         replayed = self.options.alpha * squared + self.options.beta * errors
-        return torch.where(to_device(batch.remembered >= 0), replayed, errors).mean()
+        return torch.where(batch.remembered >= 0, replayed, errors).mean()
 
     def choose(self, bags: Sequence[Array], labels: Array, serials: Array, arrival: Arrival) -> list[int]:
         """The reservoir knows no classes."""

@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from ...core import hardware
 from ...core.settings import Settings, setting
-from ..batches import Batch, to_device, whole
+from ..batches import Step, to_device, whole
 from ..method import Arrival, Setup
 from ..network import Output
 from ..network_method import NetworkMethod
@@ -38,7 +38,7 @@ class EWC(NetworkMethod):
             self.squares, self.bags_seen = {}, 0
         super().prepare(arrival)
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         loss = cross_entropy(output.logits, labels)
         for name, anchor in self.teacher.named_parameters() if self.teacher else ():
             moved = self.trainer.network.get_parameter(name)[: len(anchor)] - anchor

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize, one_hot
 
 from ..bag_replay import BagReplay
-from ..batches import Batch, to_device
+from ..batches import Step
 from ..memory import Rows
 from ..method import Arrival
 from ..network import Output
@@ -18,13 +18,13 @@ SHARPNESS = 20
 class ICaRL(BagReplay):
     distils = True
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         """A sigmoid for each class: the teacher's output is the target for old classes, and the label for new ones."""
         targets = one_hot(labels, output.logits.shape[1]).float()
         if self.teacher:
             old = self.teacher.classes
             # A new sample of an old class, which iCaRL never meets, is trusted over the teacher.
-            returning = (to_device(batch.remembered < 0) & (labels < old))[:, None]
+            returning = ((batch.remembered < 0) & (labels < old))[:, None]
             taught = self.teacher(batch.cells, batch.mask).logits.sigmoid()
             targets[:, :old] = torch.where(returning, targets[:, :old], taught)
         return binary_cross_entropy_with_logits(output.logits, targets, reduction="sum") / len(labels)

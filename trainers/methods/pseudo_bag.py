@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from ...core.arrays import Array
 from ...core.settings import Settings, setting
 from ..bag_replay import BagReplay
-from ..batches import Batch, to_device
+from ..batches import Step
 from ..method import Arrival
 from ..network import Output
 
@@ -39,7 +39,7 @@ class PseudoBag(BagReplay):
     def ranking(self, bags: Sequence[Array], serials: Array) -> Iterable[int]:
         return self.random_order(serials)
 
-    def loss(self, batch: Batch, output: Output, labels: Tensor) -> Tensor:
+    def loss(self, batch: Step, output: Output, labels: Tensor) -> Tensor:
         loss = cross_entropy(output.logits, labels)
         if self.teacher is None:
             return loss
@@ -47,7 +47,7 @@ class PseudoBag(BagReplay):
         attention = _divergence(old.attention, output.attention)
         classes = _divergence(old.logits.softmax(1), output.logits[:, : self.teacher.classes].softmax(1))
         distilled: Tensor = self.options.attention_distillation * attention + self.options.distillation * classes
-        return loss + (distilled * to_device(batch.remembered >= 0)).mean()
+        return loss + (distilled * (batch.remembered >= 0)).mean()
 
 
 def _divergence(old: Tensor, new: Tensor) -> Tensor:

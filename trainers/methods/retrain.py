@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ...core import distributed
-from ...core.arrays import Array
 from ...core.dates import period_end
 from ...core.settings import Settings, setting
 from ..batches import batch_loader
@@ -20,8 +19,6 @@ from ..method import Arrival, Setup
 from ..samplers import schedule
 from .joint import Joint
 
-HELD_OUT = 0.2
-"""The share of each class that shows when to stop."""
 USUAL_ROUNDS = 4
 """A round has this fraction of the recipe's epochs. Without samples to hold out, it takes this many."""
 MOST_ROUNDS = 20
@@ -47,14 +44,16 @@ class Retrain(Joint):
                 return
         self.due = None
         bags, labels = self.rehearsal()
-        everything = replace(arrival, bags=bags, labels=labels, new_classes=arrival.classes)
+        everything = replace(
+            arrival, bags=bags, labels=labels, serials=self.stored.serials(), new_classes=arrival.classes
+        )
         self.prepare(everything)
-        held_out = _held_out(labels, arrival.rng)
+        held_out = everything.fifth_of_new_classes()
         if len(np.unique(labels[held_out])) < 2:
             for _ in range(USUAL_ROUNDS):
                 self._round(everything)
             return
-        self._until_converged(_part(everything, ~held_out), _part(everything, held_out))
+        self._until_converged(everything.part(~held_out), everything.part(held_out))
         self._round(everything)  # So that the held-out samples are learned too.
 
     def _until_converged(self, training: Arrival, validation: Arrival) -> None:
@@ -90,18 +89,3 @@ class Retrain(Joint):
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         super().load_weights(weights)
         self.due = dt.date.fromordinal(int(weights["due"])) if weights["due"] else None
-
-
-def _held_out(labels: Array, rng: np.random.Generator) -> Array:
-    """(samples,): whether each is."""
-    chosen = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
-        members = rng.permutation(np.flatnonzero(labels == label))
-        chosen[members[: int(HELD_OUT * len(members))]] = True
-    return chosen
-
-
-def _part(samples: Arrival, chosen: Array) -> Arrival:
-    return replace(
-        samples, bags=[samples.bags[at] for at in np.flatnonzero(chosen).tolist()], labels=samples.labels[chosen]
-    )

@@ -38,25 +38,26 @@ def daily(count):
 def test_a_code_cut_short_is_the_shorter_code_and_loses_what_it_says():
     deviation = torch.from_numpy(np.geomspace(3, 0.3, 44, dtype=np.float32))
     cells = deviation * (1 + torch.from_numpy(np.random.default_rng(0).standard_normal((4000, 44), np.float32)))
-    codec = Codec(deviation)
-    mean = codec.encode_mean(cells.mean(0))
-    finest = codec.encode(cells, mean, codec.longest).codes
+    codec = Codec(deviation.numpy())
+    mean = codec.encode_means(cells.mean(0, keepdim=True))
+    finest = codec.encode(cells[None], mean, codec.longest).codes[0]
     errors = []
     for size in (2, 8, 16):
-        codes = codec.encode(cells, mean, size).codes
+        codes = codec.encode(cells[None], mean, size).codes[0]
         np.testing.assert_array_equal(codes, finest[:, : 1 + size])
         decode = codec.decoder(size)
-        errors.append(float((decode(codes) + codec.means(mean) - cells).square().mean()))
+        errors.append(float((decode(torch.from_numpy(codes)) + codec.means(mean) - cells).square().mean()))
         assert 0.5 < errors[-1] / float(decode.error.square().mean()) < 3.5
     assert all(coarse > 2 * fine for coarse, fine in pairwise(errors))
 
 
 @pytest.mark.parametrize("far", [-25, -7, 5, 12])
 def test_a_cell_far_out_on_one_axis_is_decoded_far_out(far):
-    codec = Codec(torch.ones(64))
+    codec = Codec(np.ones(64, np.float32))
     cell = torch.zeros(1, 64)
     cell[0, 21] = far
-    decoded = codec.decoder(32)(codec.encode(cell, np.zeros(64, np.int8), 32).codes)[0]
+    codes = codec.encode(cell[None], np.zeros((1, 64), np.int8), 32).codes[0]
+    decoded = codec.decoder(32)(torch.from_numpy(codes))[0]
     assert 0.55 < decoded[21] / far < 1.1
     assert decoded[:16].abs().max() < 0.3
 
@@ -116,7 +117,7 @@ def test_the_network_keeps_its_answers_when_the_axes_are_fitted_again(cohort):
     bags = [cohort.cells(sample.sample_id) for sample in cohort.samples[6:20]]
 
     def logits(axes):
-        return network(network_input(axes.project(bags[0])[1][None], torch.zeros(()), torch.tensor([False]))).logits
+        return network(network_input(next(axes.project(bags[:1])).cells, torch.zeros(()), torch.tensor([False]))).logits
 
     old = Axes(model.method.memory["centre"], model.method.memory["axes"])
     new = Axes.fit(bags, np.zeros(len(bags), int), 32, old.width, np.random.default_rng(0))

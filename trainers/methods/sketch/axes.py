@@ -1,20 +1,20 @@
 """The coordinates that `sketch` works in: each feature in its own standard deviations, then principal axes."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ....core import hardware
 from ....core.arrays import Array
-from ...batches import as_tensor, subsample, to_device
+from ...batches import Batch, in_order, subsample, to_device
 from ...memory import Rows
 
 _FIT_CELLS = 20_000
 _FIT_VALUES = 2**25
-_VALUES_AT_ONCE = 2**20
 _LARGEST_FEATURE = 20.0
 """In standard deviations. One wild value must not drown the rest of its bag."""
 _CHECK_CELLS = 2500
@@ -22,6 +22,17 @@ _REACH = 4
 """In standard deviations: about how far along an axis the memory can place a cell."""
 _MISSED = 2
 """Times the variance of one feature and of the weakest axis together. Less is not worth coding the memory again."""
+
+
+class Projected(NamedTuple):
+    """Some bags' coordinates, in float32."""
+
+    means: Tensor
+    """(bags, width)"""
+    cells: Tensor
+    """(bags, cells, width)"""
+    mask: Tensor | None
+    sizes: Array
 
 
 class Axes:
@@ -33,7 +44,7 @@ class Axes:
         self.centre = to_device(centre["value"]).float()
         self.gain = to_device(centre["gain"]) if "gain" in centre else torch.ones_like(self.centre)
         self.basis = to_device(axes["direction"]) * to_device(axes["scale"])[:, None]
-        self.deviation = to_device(axes["deviation"])
+        self.deviation = axes["deviation"]
         self.width = len(self.basis)
 
     @classmethod
@@ -60,23 +71,30 @@ class Axes:
         """(width, features): from coordinates back to standardised features."""
         return self.basis / self.basis.square().sum(1, keepdim=True)
 
-    def standardised(self, cells: Array) -> Tensor:
-        """(cells, *cell_shape) -> (cells, features)"""
-        centred = to_device(as_tensor(cells)).flatten(1).to(torch.float32, copy=True).sub_(self.centre)
+    def standardised(self, cells: Tensor) -> Tensor:
+        """(..., features)"""
+        centred = cells.to(torch.float32, copy=True).sub_(self.centre)
         if "gain" not in self.tables["centre"]:
             return centred
         return centred.mul_(self.gain).clamp_(-_LARGEST_FEATURE, _LARGEST_FEATURE)
 
-    def project(self, bag: Array, dtype: torch.dtype = torch.float32) -> tuple[Tensor, Tensor]:
-        """The bag's mean (width,), and its cells (cells, width), for which the product is taken in `dtype`."""
-        basis = self.basis.to(dtype)
-        total = torch.zeros_like(self.centre)
-        projected = []
-        for part in np.array_split(bag, min(len(bag), math.ceil(bag.size / _VALUES_AT_ONCE))):
-            cells = self.standardised(part)
-            total += cells.sum(0)
+    def project(self, bags: Iterable[Array], dtype: torch.dtype = torch.float32) -> Iterator[Projected]:
+        """Some bags at a time. For the cells, though not for the means, the product is taken in `dtype`."""
+        for batch, sizes in in_order(bags):
+            totals, cells = self._totals_and_cells(batch, dtype)
+            yield Projected(totals @ self.basis.T / to_device(sizes)[:, None], cells, batch.mask, sizes)
+
+    def _totals_and_cells(self, batch: Batch, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        basis, features = self.basis.to(dtype), batch.cells.flatten(2)
+        at_once = max(1, hardware.values_at_once() // 4 // features[:, 0].numel())
+        totals, projected = [], []
+        for start in range(0, features.shape[1], at_once):
+            cells = self.standardised(features[:, start : start + at_once])
+            if batch.mask is not None:
+                cells.mul_(batch.mask[:, start : start + at_once, None])
+            totals.append(cells.sum(1))
             projected.append(cells.to(dtype) @ basis.T)
-        return self.basis @ total / len(bag), torch.cat(projected).float()
+        return torch.stack(totals).sum(0), torch.cat(projected, 1).float()
 
     def restored(self, coordinates: Tensor) -> Array:
         """(cells, width) -> (cells, features), in the features' own units."""
@@ -97,8 +115,9 @@ class Axes:
         The direction is found on half of the cells and measured on the others, so that chance finds none.
         """
         count = math.ceil(min(_CHECK_CELLS, _FIT_VALUES // len(self.centre)) / len(bags))
-        cells = self.standardised(np.concatenate([subsample(bag, count, rng) for bag in bags]))
-        reach = _REACH * self.deviation
+        drawn = np.concatenate([subsample(bag, count, rng) for bag in bags])
+        cells = self.standardised(to_device(drawn).flatten(1))
+        reach = to_device(_REACH * self.deviation)
         coordinates = (cells @ self.basis.T).clamp(-reach, reach)
         residuals = ((cells - coordinates @ self.inverse) * self.basis[0].norm()).cpu()
         direction, _ = _principal_axes(residuals[0::2], 1, rng)

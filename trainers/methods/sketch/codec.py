@@ -8,6 +8,7 @@ that names the group in which the cell lies farthest out, and how far that group
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
+from ....core import hardware
 from ....core.arrays import Array
 from ...batches import to_device
 
@@ -30,21 +32,24 @@ _STRETCHES = 8
 _STRETCHED_GROUPS = 256 // _STRETCHES
 _USUAL_PEAK = 3.0
 """In standard deviations: how far out an ordinary cell lies along its most extreme axis."""
+_LOWEST_BITS = 0x0101_0101_0101_0101
+_GATHER_BITS = 0x8040_2010_0804_0201 - 2**64
+"""A product with this moves the lowest bits of a 64-bit number's eight bytes into its highest byte."""
 
 
 class Coded(NamedTuple):
     codes: Array
-    """(cells, 1 + digit bytes) uint8"""
+    """(bags, cells, 1 + digit bytes) uint8"""
     peaks: Array
-    """(cells,): how unusual each cell is, in standard deviations along its most extreme axis."""
+    """(bags, cells): how unusual each cell is, in standard deviations along its most extreme axis."""
 
 
 class Codec:
-    def __init__(self, deviation: Tensor) -> None:
+    def __init__(self, deviation: Array) -> None:
         """deviation (width,): the cells' standard deviation along each axis, largest first."""
-        self.deviation = deviation
+        self.deviation = torch.from_numpy(deviation)
         self.width = len(deviation)
-        variances = _grouped(deviation.square()).sum(1).cpu().numpy()
+        variances = _grouped(self.deviation.square()).sum(1).numpy()
         gains = -np.diff(_ERROR)[:, None] * variances
         self._digit, self._group = np.unravel_index(np.argsort(-gains, axis=None, kind="stable"), gains.shape)
         self._first_step = _FIRST_STEP[self._digits(_TYPICAL_BYTES)]
@@ -54,39 +59,38 @@ class Codec:
         """The digit bytes of the finest code."""
         return len(self._group)
 
-    def encode_mean(self, mean: Tensor) -> Array:
-        """(width,) -> (width,) int8"""
-        coded: Array = (mean / (_MEAN_STEP * self.deviation)).round().clamp(-127, 127).to(torch.int8).cpu().numpy()
+    def encode_means(self, means: Tensor) -> Array:
+        """(bags, width) -> (bags, width) int8"""
+        coded: Array = (means.cpu() / (_MEAN_STEP * self.deviation)).round().clamp(-127, 127).to(torch.int8).numpy()
         return coded
 
     def means(self, coded: Array) -> Tensor:
-        """(bags, width) int8 -> (bags, width)"""
-        return to_device(coded) * (_MEAN_STEP * self.deviation)
+        """(bags, width) int8 -> (bags, width), on the CPU."""
+        return torch.from_numpy(coded) * (_MEAN_STEP * self.deviation)
 
-    def encode(self, cells: Tensor, mean: Array, size: int) -> Coded:
-        """cells (cells, width), of a bag with this coded `mean`, with `size` bytes of digits."""
-        offsets = _grouped((cells - self.means(mean)).div_(self.deviation))
+    def encode(self, cells: Tensor, means: Array, size: int) -> Coded:
+        """cells (bags, cells, width), of bags with these coded `means`, with `size` bytes of digits."""
+        offsets = (cells - to_device(self.means(means))[:, None]).div_(to_device(self.deviation))
+        offsets = _grouped(offsets.flatten(0, 1))
         peaks, axis = offsets.flatten(1)[:, : 8 * _STRETCHED_GROUPS].abs().max(1)
         half_octaves = 2 * (peaks / _USUAL_PEAK).log2()
-        power = half_octaves.floor().clamp(0, _STRETCHES - 1).long()
-        first_bytes = (axis // 8 * _STRETCHES + power).to(torch.uint8).cpu().numpy()
-        _stretch(offsets, first_bytes, -1)
+        first_bytes = axis // 8 * _STRETCHES + half_octaves.floor().clamp(0, _STRETCHES - 1).long()
 
         levels_a_deviation = to_device(2**_DIGITS / (4 * self._first_step))[:, None]
-        levels = offsets.mul_(levels_a_deviation).add_(2 ** (_DIGITS - 1)).clamp_(0, 2**_DIGITS - 1).to(torch.uint8)
+        scales = levels_a_deviation / _stretches(offsets.shape[1], hardware.device())
+        levels = offsets.mul_(scales.index_select(0, first_bytes)).add_(2 ** (_DIGITS - 1)).clamp_(0, 2**_DIGITS - 1)
         # As one 64-bit number, a group's eight levels are moved and masked at once.
-        masks = np.repeat(1 << (_DIGITS - 1 - self._digit[:size]), 8).astype(np.uint8).view(np.uint64)
-        digits = levels.flatten(1).cpu().numpy().view(np.uint64).take(self._group[:size], axis=1) & masks
-        packed = np.packbits(digits.view(np.uint8), axis=None).reshape(len(cells), size)
-        codes = np.column_stack([first_bytes, packed])
-        return Coded(codes, peaks.cpu().numpy())
+        groups = levels.to(torch.uint8).view(torch.int64)[:, :, 0].index_select(1, to_device(self._group[:size]))
+        digits = (groups >> to_device(_DIGITS - 1 - self._digit[:size])) & _LOWEST_BITS
+        codes = torch.column_stack([first_bytes, (digits * _GATHER_BITS) >> 56]).to(torch.uint8)
+        return Coded(*(part.unflatten(0, cells.shape[:2]).cpu().numpy() for part in (codes, peaks)))
 
     def decoder(self, size: int) -> "Decoder":
         groups = self._group[:size]
-        steps = to_device((self._first_step[groups] / 2.0 ** self._digit[:size]).astype(np.float32))
-        values = _grouped(self.deviation)[to_device(groups)] * steps[:, None]
-        lost = to_device(_ERROR[self._digits(size)].repeat(8)[: self.width]).sqrt()
-        return Decoder(values, groups, lost * self.deviation)
+        steps = torch.from_numpy(self._first_step[groups] / 2.0 ** self._digit[:size]).float()
+        values = _grouped(self.deviation)[groups] * steps[:, None]
+        lost = torch.from_numpy(_ERROR[self._digits(size)].repeat(8)[: self.width]).sqrt()
+        return Decoder(to_device(values), groups, to_device(lost * self.deviation))
 
     def _digits(self, size: int) -> Array:
         """(groups,): how many digits each group has in `size` bytes."""
@@ -102,16 +106,17 @@ class Decoder:
         bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
         signs = to_device(bits).float() * 2 - 1
         self._table = (values[:, None] * signs).flatten(0, 1)
-        self._by_group = np.argsort(groups, kind="stable").astype(np.int32)
-        self._firsts = np.searchsorted(groups[self._by_group], np.arange(math.ceil(len(error) / 8))).astype(np.int32)
+        by_group = np.argsort(groups, kind="stable")
+        firsts = np.searchsorted(groups[by_group], np.arange(math.ceil(len(error) / 8)))
+        self._by_group, self._firsts = (to_device(part.astype(np.int32)) for part in (by_group, firsts))
 
-    def __call__(self, codes: Array) -> Tensor:
+    def __call__(self, codes: Tensor) -> Tensor:
         """codes (cells, 1 + size) -> (cells, width): offsets from the bag's mean."""
-        rows = codes.take(1 + self._by_group, axis=1) + 256 * self._by_group
-        bounds = np.arange(0, rows.size, rows.shape[1], dtype=np.int32)[:, None] + self._firsts
-        sums = embedding_bag(to_device(rows.ravel()), self._table, to_device(bounds.ravel()), mode="sum")
-        _stretch(sums.view(len(codes), -1, 8), codes[:, 0], 1)
-        return sums.view(len(codes), -1)[:, : len(self.error)]
+        rows = codes.float().index_select(1, 1 + self._by_group).int().add_(256 * self._by_group)
+        starts = torch.arange(0, rows.numel(), rows.shape[1], dtype=torch.int32, device=codes.device)
+        sums = embedding_bag(rows.ravel(), self._table, (starts[:, None] + self._firsts).ravel(), mode="sum")
+        stretches = _stretches(len(self._firsts), codes.device).index_select(0, codes[:, 0].int())
+        return sums.view_as(stretches).mul_(stretches).flatten(1)[:, : len(self.error)]
 
 
 def _grouped(values: Tensor) -> Tensor:
@@ -119,9 +124,10 @@ def _grouped(values: Tensor) -> Tensor:
     return pad(values, (0, -values.shape[-1] % 8)).reshape(*values.shape[:-1], -1, 8)
 
 
-def _stretch(offsets: Tensor, first_bytes: Array, direction: int) -> None:
-    """Stretch offsets (cells, groups, 8) in place, or with a `direction` of -1 shrink them."""
-    cells = np.flatnonzero(first_bytes % _STRETCHES)
-    groups, powers = np.divmod(first_bytes[cells].astype(np.int64), _STRETCHES)
-    factors = to_device(2 ** (direction * powers.astype(np.float32) / 2))
-    offsets[to_device(cells), to_device(groups)] *= factors[:, None]
+@cache
+def _stretches(groups: int, device: torch.device) -> Tensor:
+    """(256, groups, 8): what each first byte multiplies each axis by."""
+    first_bytes = torch.arange(256, device=device)[:, None]
+    stretched = first_bytes // _STRETCHES == torch.arange(groups, device=device)
+    factors = torch.where(stretched, 2 ** (first_bytes % _STRETCHES / 2), 1)
+    return factors[:, :, None].repeat(1, 1, 8)

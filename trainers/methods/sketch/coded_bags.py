@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from torch import Tensor
 
 from ....core.arrays import Array, first_rows, ranges
 from ....core.errors import DoesNotFitError
 from ...memory import Rows, fair_shares, latest_by_class
+from .axes import Projected
 from .codec import Codec
 
 FEWEST_CELLS = 48
@@ -32,16 +32,13 @@ class CodedBags:
     """(samples,): how many cells each has."""
 
     @classmethod
-    def encode(
-        cls, codec: Codec, bags: Iterable[tuple[Tensor, Tensor]], serials: Array, labels: Array, size: int
-    ) -> Self:
-        """From each bag's mean (width,) and cells (cells, width)."""
+    def encode(cls, codec: Codec, bags: Iterable[Projected], serials: Array, labels: Array, size: int) -> Self:
         means, codes = [], []
-        for mean, cells in bags:
-            means.append(codec.encode_mean(mean))
-            coded = codec.encode(cells, means[-1], size)
-            codes.append(coded.codes[stratified_order(coded.peaks)])
-        samples = Rows(sample=serials.astype(np.int32), label=labels.astype(np.int16), mean=np.stack(means))
+        for some in bags:
+            means.append(codec.encode_means(some.means))
+            for own, peaks, cells in zip(*codec.encode(some.cells, means[-1], size), some.sizes, strict=True):
+                codes.append(own.take(stratified_order(peaks[:cells]), axis=0))
+        samples = Rows(sample=serials.astype(np.int32), label=labels.astype(np.int16), mean=np.concatenate(means))
         return cls(samples, np.concatenate(codes), np.array([len(own) for own in codes]))
 
     @classmethod

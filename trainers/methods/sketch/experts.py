@@ -12,13 +12,12 @@ from torch import Tensor
 
 from ....core import hardware
 from ....core.arrays import Array
-from ...batches import to_device
 from ...logistic import Logistic
 from ...memory import Rows
 from ...method import Prediction
-from ...network import AttentionMIL
+from ...network import AttentionMIL, Output
 from ...stacking import Stack
-from .axes import Axes
+from .axes import Axes, Projected
 from .codec import Codec
 from .novelty import Novelty
 from .options import SketchOptions
@@ -30,6 +29,8 @@ _PRIOR_SPREAD = 0.2
 
 
 class Opinions(NamedTuple):
+    """On the CPU."""
+
     log_probabilities: Tensor
     """(bags, experts, classes)"""
     means: Tensor
@@ -61,24 +62,31 @@ class Experts:
         return Prediction(
             self.stack(opinions.log_probabilities).exp().numpy(),
             opinions.attention,
-            None if novelty is None else novelty.cpu().numpy(),
+            None if novelty is None else novelty.numpy(),
         )
 
     def consult(self, bags: Sequence[Array]) -> Opinions:
-        centred = to_device(np.array([False, True] if self.options.centred else [False]))
         means, logits, attention = [], [], []
-        for bag in bags:
-            mean, cells = self.axes.project(bag, self.dtype)
-            shifts = centred[:, None, None] * -mean
-            with torch.no_grad(), hardware.autocast(self.dtype):
-                output = self.network(network_input(cells.expand(len(centred), -1, -1), shifts, centred))
-            means.append(mean)
-            logits.append(output.logits)
-            attention.append(output.attention.mean(0).cpu().numpy())
-        opinions = [torch.stack(logits).log_softmax(2).cpu()]
+        for some in self.axes.project(bags, self.dtype):
+            outputs = [self._network_on(some, centred=False)]
+            if self.options.centred:
+                outputs.append(self._network_on(some, centred=True))
+            means.append(some.means)
+            logits.append(torch.stack([output.logits for output in outputs], 1))
+            weights = torch.stack([output.attention for output in outputs]).mean(0).cpu().numpy()
+            attention += [row[:size] for row, size in zip(weights, some.sizes, strict=True)]
+        every_mean = torch.cat(means).cpu()
+        opinions = [torch.cat(logits).log_softmax(2).cpu()]
         if self.logistic:
-            opinions.append(self.logistic.log_probabilities(torch.stack(means))[:, None])
-        return Opinions(torch.cat(opinions, 1), torch.stack(means), attention)
+            opinions.append(self.logistic.log_probabilities(every_mean)[:, None])
+        return Opinions(torch.cat(opinions, 1), every_mean, attention)
+
+    @torch.no_grad()
+    def _network_on(self, bags: Projected, *, centred: bool) -> Output:
+        marks = torch.full((len(bags.means),), centred, device=bags.means.device)
+        with hardware.autocast(self.dtype):
+            output: Output = self.network(network_input(bags.cells, -centred * bags.means[:, None], marks), bags.mask)
+        return output
 
     @cached_property
     def stack(self) -> Stack:
@@ -93,7 +101,7 @@ class Experts:
     def novelty(self) -> Novelty:
         samples = self.memory["samples"]
         means = Codec(self.axes.deviation).means(samples["mean"])
-        return Novelty(means, to_device(samples["label"]), self.options.ridge)
+        return Novelty(means, torch.from_numpy(samples["label"]), self.options.ridge)
 
 
 def fit_logistic(samples: Rows, codec: Codec, classes: int, previous: Logistic | None, fresh: int) -> Logistic:

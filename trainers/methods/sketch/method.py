@@ -28,7 +28,6 @@ from .rehearsal import CENTRED_SHARE, Rehearsal, shortage
 
 _CODED_CELLS = 4096
 """Of a larger bag, training draws fewer than this. More are coded only if the memory has room for them."""
-_HOLD_OUT_ONE_IN = 5
 _FEWEST_SAMPLES = 12
 """A smaller arrival gets the steps of this many. It is twice the baselines', whose batches are not as noisy."""
 
@@ -55,10 +54,10 @@ class Sketch(NetworkMethod):
 
     def learn(self, arrival: Arrival) -> None:
         """A new class cannot test the experts before it is learned, so some of its samples wait, and come second."""
-        held_out = _held_out(arrival)
-        self._learn(_part(arrival, ~held_out), held_out=False)
+        held_out = arrival.fifth_of_new_classes()
+        self._learn(arrival.part(~held_out), held_out=False)
         if held_out.any():
-            self._learn(replace(_part(arrival, held_out), new_classes=0), held_out=True)
+            self._learn(replace(arrival.part(held_out), new_classes=0), held_out=True)
 
     def _learn(self, arrival: Arrival, *, held_out: bool) -> None:
         self._try_experts(arrival, held_out=held_out)
@@ -87,7 +86,7 @@ class Sketch(NetworkMethod):
     def _try_experts(self, arrival: Arrival, *, held_out: bool) -> None:
         """A sample is a fair test of the experts just before it is learned."""
         classes = self.trainer.model.classes
-        known = _part(arrival, arrival.labels < classes)
+        known = arrival.part(arrival.labels < classes)
         if known.bags and classes > 1:
             opinions = self._experts().consult(known.bags).log_probabilities
             room = self.setup.budget_bytes // 10
@@ -105,7 +104,7 @@ class Sketch(NetworkMethod):
             raw = self.memory.get("raw", Rows())
             return Earlier(raw.bags(), raw.serials(), raw.labels())
         axes = self._experts().axes
-        of_new_classes = _part(arrival, arrival.labels >= arrival.classes - arrival.new_classes)
+        of_new_classes = arrival.part(arrival.labels >= arrival.classes - arrival.new_classes)
         if not of_new_classes.bags or not axes.miss(of_new_classes.bags, arrival.rng):
             return None
         coded = CodedBags.unpack(self.memory["samples"], self.stored, self.stored["cells"].shape[2])
@@ -144,7 +143,7 @@ class Sketch(NetworkMethod):
     def _encode(
         self, axes: Axes, codec: Codec, bags: Iterable[Array], serials: Array, labels: Array, size: int
     ) -> CodedBags:
-        return CodedBags.encode(codec, (axes.project(bag, self.setup.dtype) for bag in bags), serials, labels, size)
+        return CodedBags.encode(codec, axes.project(bags, self.setup.dtype), serials, labels, size)
 
     def _rehearse(self, new: CodedBags, old: CodedBags | None, codec: Codec, arrival: Arrival) -> None:
         rehearsal = Rehearsal(
@@ -158,7 +157,7 @@ class Sketch(NetworkMethod):
         )
         fresh = len(arrival.bags)
         steps = schedule(rehearsal.labels, fresh, arrival.new_classes, self.setup.recipe, arrival.rng, _FEWEST_SAMPLES)
-        self.take_steps(steps, rehearsal, rehearsal.labels, arrival)
+        self.take_steps(steps, rehearsal.loader(), rehearsal.labels, arrival)
 
     def _store(self, bags: CodedBags, arrival: Arrival) -> None:
         row_cells = row_size(bags.sizes) if self._settling else self.stored["cells"].shape[1]
@@ -184,9 +183,9 @@ class Sketch(NetworkMethod):
             return np.zeros(len(bag), bool)
         axes = self._experts().axes
         size = own["cells"].shape[2]
-        _, cells = axes.project(bag, self.setup.dtype)
-        coded = Codec(axes.deviation).encode(cells, samples["mean"][samples["sample"] == serial][0], size)
-        return among(coded.codes[:, 1:], own["cells"].reshape(-1, size))
+        (projected,) = axes.project([bag], self.setup.dtype)
+        coded = Codec(axes.deviation).encode(projected.cells, samples["mean"][samples["sample"] == serial], size)
+        return among(coded.codes[0, :, 1:], own["cells"].reshape(-1, size))
 
     def weights(self) -> dict[str, Tensor]:
         return super().weights() | (self.logistic.state("logistic.") if self.logistic else {})
@@ -195,17 +194,3 @@ class Sketch(NetworkMethod):
         super().load_weights(weights)
         if self.options.linear:
             self.logistic = Logistic.from_state(weights, "logistic.")
-
-
-def _held_out(arrival: Arrival) -> Array:
-    """(bags,): a random fifth of each new class."""
-    chosen = np.zeros(len(arrival.bags), bool)
-    for label in range(arrival.classes - arrival.new_classes, arrival.classes):
-        members = arrival.rng.permutation(np.flatnonzero(arrival.labels == label))
-        chosen[members[: len(members) // _HOLD_OUT_ONE_IN]] = True
-    return chosen
-
-
-def _part(arrival: Arrival, chosen: Array) -> Arrival:
-    bags = [arrival.bags[at] for at in np.flatnonzero(chosen).tolist()]
-    return replace(arrival, bags=bags, labels=arrival.labels[chosen], serials=arrival.serials[chosen])

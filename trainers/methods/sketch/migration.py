@@ -11,7 +11,6 @@ from torch.nn.functional import one_hot, pad
 
 from ....core.arrays import Array
 from ....core.settings import Params
-from ...batches import to_device
 from ...logistic import Logistic
 from ...memory import Rows
 from .codec import Codec
@@ -48,8 +47,8 @@ def _with_centred_mark(name: str, tensor: Tensor) -> Tensor:
 
 
 def _discriminant(memory: dict[str, Rows], classes: int, ridge: float) -> Logistic:
-    codec = Codec(to_device(memory["axes"]["deviation"]))
-    means = codec.means(memory["samples"]["mean"]).cpu().double()
+    codec = Codec(memory["axes"]["deviation"])
+    means = codec.means(memory["samples"]["mean"]).double()
     members = one_hot(torch.from_numpy(memory["samples"]["label"]).long(), classes).double()
     centres = members.T @ means / members.sum(0).clamp(min=1)[:, None]
     residuals = means - members @ centres
@@ -58,7 +57,7 @@ def _discriminant(memory: dict[str, Rows], classes: int, ridge: float) -> Logist
     scatter.diagonal().add_(ridge * (float(scatter.trace()) / samples or 1.0))
     slopes = torch.linalg.solve(scatter / samples, centres.T)
     intercepts = -(centres.T * slopes).sum(0) / 2
-    return Logistic.given(slopes, intercepts, codec.deviation.cpu().double(), members.sum(0) > 0)
+    return Logistic.given(slopes, intercepts, codec.deviation.double(), members.sum(0) > 0)
 
 
 def _prior_weights(evidence: Rows, stored_cells: int, profile_cells: int) -> Array:

@@ -40,10 +40,10 @@ class DecodedBags:
     def __iter__(self) -> Iterator[Array]:
         codec = Codec(self._axes.deviation)
         decode = codec.decoder(self._bags.codes.shape[1] - 1)
-        means = codec.means(self._bags.samples["mean"])
+        means = to_device(codec.means(self._bags.samples["mean"]))
         for mean, start, size in zip(means, self._bags.starts, self._bags.sizes, strict=True):
             noise = to_device(self._rng.standard_normal((size, codec.width), np.float32))
-            offsets = decode(self._bags.codes[start : start + size]) + noise * decode.error
+            offsets = decode(to_device(self._bags.codes[start : start + size])) + noise * decode.error
             yield self._axes.restored(mean + offsets - offsets.mean(0))
 
 

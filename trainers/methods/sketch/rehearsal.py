@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ....core.arrays import Array
-from ...batches import Batch, to_device
+from ...batches import Batch, Loader, to_device, work
 from .codec import Codec
 from .coded_bags import FEWEST_CELLS, CodedBags
 
@@ -38,9 +38,9 @@ def shortage(sizes: Array) -> float:
 
 
 @cache
-def _noise(width: int) -> Tensor:
+def _noise(width: int, device: torch.device) -> Tensor:
     """Drawing fresh noise would take as long as the step itself, so each step takes a random run of this."""
-    return to_device(np.random.default_rng(0).standard_normal((_NOISE_ROWS, width), np.float32))
+    return torch.from_numpy(np.random.default_rng(0).standard_normal((_NOISE_ROWS, width), np.float32)).to(device)
 
 
 class Rehearsal:
@@ -68,11 +68,16 @@ class Rehearsal:
         self._by_class = np.argsort(self.labels, kind="stable")
         self._class_sizes = np.bincount(self.labels)
         self._decode = codec.decoder(bags.codes.shape[1] - 1)
-        self._means = codec.means(bags.samples["mean"])
+        self._codes = to_device(bags.codes)
+        self._means = to_device(codec.means(bags.samples["mean"]))
         # What the code lost comes back as noise, because the cells to diagnose are not coded.
-        self._noise = noise * self._decode.error.maximum(_LEAST_NOISE * codec.deviation)
+        self._noise = noise * self._decode.error.maximum(to_device(_LEAST_NOISE * codec.deviation))
 
-    def __call__(self, index: Array) -> Batch:
+    def loader(self) -> Loader:
+        longest = int(self.bags.sizes.max())
+        return Loader(self._draw, work(min(longest, self._count or longest), (len(self._noise),)))
+
+    def _draw(self, index: Array) -> Batch:
         sizes = self.bags.sizes[index, None]
         slots = np.arange(min(sizes.max(), self._count or sizes.max()))
         owners = self._blended(index, len(slots)) if self._mixing else index[:, None]
@@ -93,10 +98,10 @@ class Rehearsal:
 
     def _decoded(self, rows: Array) -> Tensor:
         """(bags, cells) -> (bags, cells, width): offsets from their bags' means, with noise."""
-        offsets = self._decode(self.bags.codes.take(rows.ravel(), axis=0))
+        offsets = self._decode(self._codes.index_select(0, to_device(rows.ravel())))
         for part in offsets.split(_NOISE_ROWS // 2):
             start = int(self._rng.integers(_NOISE_ROWS - len(part)))
-            part.addcmul_(_noise(len(self._noise))[start : start + len(part)], self._noise)
+            part.addcmul_(_noise(len(self._noise), part.device)[start : start + len(part)], self._noise)
         return offsets.view(*rows.shape, -1)
 
     def _blended(self, index: Array, cells: int) -> Array:
