@@ -75,6 +75,7 @@ from hemostream.sim.run import run
 from hemostream.sim.settings import SimulationSettings
 out = Path({str(tmp_path)!r})
 cohort, settings = write_synthetic(out / "cohort", scale=0.02, cells=8), SimulationSettings(epochs=1)
+(out / "run").mkdir()
 claim_run(out / "run", cohort, settings)
 run(cohort, settings, out / "run")
 """
