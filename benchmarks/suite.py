@@ -68,7 +68,10 @@ def jobs_of(stream: Path, seed: int, given: argparse.Namespace) -> Iterator[Job]
     if stream.name in COVARIATES:
         rows[f"{stream.name}, with columns"] = {"covariates": COVARIATES[stream.name]}
     for (row, own), method in itertools.product(rows.items(), given.methods):
-        settings = resolved(api.SimulationSettings(method=method, arrivals="daily", seed=seed, **scoring, **own))
+        options = dict.fromkeys(given.without, False) if method == DEFAULT else {}
+        settings = resolved(
+            api.SimulationSettings(method=method, arrivals="daily", seed=seed, **scoring, **own, options=options)
+        )
         yield Job(row, cohort, settings, given.out / "runs" / stream.name / trial_name(settings), given.device)
 
 
@@ -121,6 +124,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0, help="of the first SUITE; the others count up from it")
     parser.add_argument("--validation", action="store_true", help="leave the test patients out, to choose a default")
     parser.add_argument("--methods", nargs="+", default=[DEFAULT, *BASELINES])
+    parser.add_argument(
+        "--without", nargs="+", default=[], metavar="EXPERT", help=f"experts for {DEFAULT} to leave out"
+    )
     parser.add_argument("--streams", nargs="+", help="default: all")
     parser.add_argument("--processes", type=int, help="of one thread each (default: one for each core)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

@@ -78,7 +78,7 @@ def whole(bags: Sequence[Array], index: Array) -> Batch:
     for row, bag in zip(cells, chosen, strict=True):
         row[: len(bag)] = as_tensor(bag)
         row[len(bag) :] = 0
-    return Batch(to_device(cells), _mask(sizes), index)
+    return Batch(to_device(cells), padding_mask(sizes), index)
 
 
 def _of_one_type(bags: list[Array]) -> list[Array]:
@@ -88,7 +88,7 @@ def _of_one_type(bags: list[Array]) -> list[Array]:
     return [bag.astype(np.float32, copy=False) for bag in bags]
 
 
-def _mask(sizes: Array) -> Tensor | None:
+def padding_mask(sizes: Array) -> Tensor | None:
     return None if sizes.min() == sizes.max() else to_device(np.arange(sizes.max()) < sizes[:, None])
 
 
@@ -115,7 +115,7 @@ class Resident:
         sizes = self.sizes[index, None]
         picks = rng.integers(sizes, size=(len(index), count)) if count else np.arange(sizes.max()) % sizes
         cells = self.cells.index_select(0, to_device((self.starts[index, None] + picks).ravel()))
-        return Batch(cells.unflatten(0, picks.shape), None if count else _mask(sizes[:, 0]), index)
+        return Batch(cells.unflatten(0, picks.shape), None if count else padding_mask(sizes[:, 0]), index)
 
 
 def subsample(bag: Array, count: int, rng: np.random.Generator) -> Array:

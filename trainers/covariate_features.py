@@ -40,7 +40,7 @@ def encoded(samples: Sequence[Columns], names: Sequence[str]) -> Rows:
 
 
 def features(rows: Rows, learned: Rows) -> Tensor:
-    """(rows, features). A gap, or a category that `learned` lacks, is 0 throughout: it speaks for no class."""
+    """(rows, features). A gap, or a category that `learned` lacks, is NaN throughout."""
     parts = []
     for at in range(rows["number"].shape[1]):
         parts.append(_normal_scores(rows["number"][:, at], learned["number"][:, at])[:, None])
@@ -52,7 +52,7 @@ def _normal_scores(values: Array, learned: Array) -> Tensor:
     """By its rank among the learned values, so that neither units, skew nor an outlier matters."""
     known = np.sort(learned[~np.isnan(learned)])
     below = (np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")) / 2
-    shares = np.where(np.isnan(values), 0.5, (below + 0.5) / (len(known) + 1))
+    shares = np.where(np.isnan(values) | (not len(known)), np.nan, (below + 0.5) / (len(known) + 1))
     scores: Tensor = torch.special.ndtri(torch.from_numpy(shares))
     return scores
 
@@ -64,7 +64,7 @@ def _centred_indicators(values: Array, learned: Array) -> Tensor:
     common = common[counts[common] > 1]
     indicators = values[:, None] == categories[common]
     shares = counts[common] / max(1, counts[common].sum())
-    return torch.from_numpy(np.where(indicators.any(1, keepdims=True), indicators - shares, 0))
+    return torch.from_numpy(np.where(indicators.any(1, keepdims=True), indicators - shares, np.nan))
 
 
 def unfamiliar(rows: Rows, learned: Rows) -> Array:

@@ -1,4 +1,4 @@
-"""Covariates for any method: logistic regression on a table's columns, stacked with the method's own probabilities."""
+"""Covariates for any method: a discriminant on a table's columns, stacked with the method's own probabilities."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from torch import Tensor
 from ..core.arrays import Array
 from ..core.errors import DoesNotFitError
 from .covariate_features import Columns, encoded, features, unfamiliar
-from .logistic import Logistic
+from .discriminant import Discriminant
 from .memory import Rows, budget_bytes, latest_by_class
 from .method import Arrival
 from .stacking import Stack, with_trials
@@ -24,7 +24,7 @@ LARGEST_SHARE = 0.2
 _TRIALS_SHARE = 0.15
 """Of its room."""
 _PRIOR_WEIGHTS = (1.0, 1.0)
-"""Of the method and of the regression: as if cells and columns were independent evidence."""
+"""Of the method and of the discriminant: as if cells and columns were independent evidence."""
 
 
 def reserved_cells(covariates: int, budget: int, cell_shape: tuple[int, ...]) -> int:
@@ -38,7 +38,7 @@ def reserved_cells(covariates: int, budget: int, cell_shape: tuple[int, ...]) ->
 @dataclass(frozen=True)
 class _Fitted:
     values: Rows
-    regression: Logistic
+    discriminant: Discriminant
     stack: Stack
 
 
@@ -79,9 +79,9 @@ class CovariateExpert:
         return [[name for name, is_odd in zip(self.names, row, strict=True) if is_odd] for row in found]
 
     def _experts(self, memory: Mapping[str, Rows], probabilities: Array, columns: Sequence[Columns]) -> Tensor:
-        """(bags, 2, classes): the log-probabilities of the method and of the regression."""
+        """(bags, 2, classes): the log-probabilities of the method and of the discriminant."""
         fitted = self._fit(memory, probabilities.shape[1])
-        by_columns = fitted.regression.log_probabilities(features(encoded(columns, self.names), fitted.values))
+        by_columns = fitted.discriminant.log_probabilities(features(encoded(columns, self.names), fitted.values))
         return torch.stack([torch.from_numpy(probabilities).float().log(), by_columns], 1)
 
     def _fit(self, memory: Mapping[str, Rows], classes: int) -> _Fitted:
@@ -89,8 +89,8 @@ class CovariateExpert:
         values = memory[VALUES]
         if not self._fitted or self._fitted.values is not values:
             labels = torch.from_numpy(values["label"])
-            regression = Logistic.fit(features(values, values), labels, classes, by_feature=False)
-            self._fitted = _Fitted(values, regression, Stack.fit(memory[TRIALS], _PRIOR_WEIGHTS, classes))
+            discriminant = Discriminant.fit(features(values, values), labels, classes)
+            self._fitted = _Fitted(values, discriminant, Stack.fit(memory[TRIALS], _PRIOR_WEIGHTS, classes))
         return self._fitted
 
 

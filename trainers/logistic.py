@@ -1,7 +1,7 @@
 """Class-balanced multinomial logistic regression, with its penalty chosen by approximate leave-one-out."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -49,14 +49,15 @@ class Logistic:
         *,
         fresh: int = 1,
         penalty: float | None = None,
-        by_feature: bool = True,
+        blocks: Sequence[int] | None = None,
     ) -> Self:
         """features (samples, features), labels (samples,), of which `fresh` are new since the `previous` fit.
 
-        A previous fit only saves time. Unless `by_feature`, the features share one scale.
+        A previous fit only saves time. Each feature has its own scale, unless `blocks` gives the lengths of runs of
+        features that share one. Each run then has the same total variance.
         """
         features, labels = features.cpu().double(), labels.cpu().long()
-        centre, gain = _scaling(features, by_feature)
+        centre, gain = _scaling(features, blocks)
         present = torch.bincount(labels, minlength=classes) > 0
         problem = _Problem(_inputs(features, centre, gain), one_hot(labels, classes)[:, present].double())
         coefficients = torch.zeros(len(centre) + 1, classes, dtype=torch.float64)
@@ -92,13 +93,14 @@ class Logistic:
         return cls(*(state[prefix + field.name].cpu().clone() for field in fields(cls)))
 
 
-def _scaling(features: Tensor, by_feature: bool) -> tuple[Tensor, Tensor]:
+def _scaling(features: Tensor, blocks: Sequence[int] | None) -> tuple[Tensor, Tensor]:
     """Each feature's centre and gain."""
     centre = features.mean(0)
     variance = (features - centre).square().mean(0)
     varies = variance.sqrt() > 1e-6 * centre.abs()  # Any less is float32's rounding.
-    if not by_feature:
-        variance = variance.mean().expand_as(variance)
+    if blocks:
+        per_block = len(variance) / len(blocks)
+        variance = torch.cat([(own.sum() / per_block).expand_as(own) for own in variance.split(blocks)])
     return centre, torch.where(varies, variance.rsqrt(), 0)
 
 

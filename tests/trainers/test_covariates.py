@@ -93,10 +93,11 @@ def test_units_do_not_matter_and_gaps_and_new_values_say_nothing():
     learned = table(("20", "F"), ("40", "f"), ("60", "M"), ("1e6", "M"), (None, "X"))
     found = features(table(("50", "F"), ("1", "m"), (None, None), ("old", "X"), ("50", "Y")), learned)
     lowest = float(torch.special.ndtri(torch.tensor(0.1)))
-    assert found[:, 0].tolist() == pytest.approx([0, lowest, 0, 0, 0])
-    assert sorted(found[0, 1:].tolist()) == [-0.5, 0, 0.5]  # The 0 is sex as a number.
-    assert found[1, 1:].tolist() == (-found[0, 1:]).tolist()
-    assert not found[2:].any()
+    assert found[:, 0].tolist() == pytest.approx([0, lowest, np.nan, np.nan, 0], nan_ok=True)
+    assert found[:, 1].isnan().all()  # Sex as a number.
+    assert sorted(found[0, 2:].tolist()) == [-0.5, 0.5]
+    assert found[1, 2:].tolist() == (-found[0, 2:]).tolist()
+    assert found[2:, 1:].isnan().all()
 
 
 @pytest.fixture

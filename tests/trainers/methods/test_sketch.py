@@ -16,6 +16,7 @@ from hemostream.trainers.memory import Rows, fair_shares
 from hemostream.trainers.methods.sketch.axes import Axes
 from hemostream.trainers.methods.sketch.codec import Codec
 from hemostream.trainers.methods.sketch.coded_bags import CodedBags, stratified_order
+from hemostream.trainers.methods.sketch.experts import PRIOR_WEIGHTS
 from hemostream.trainers.methods.sketch.novelty import Novelty
 from hemostream.trainers.methods.sketch.refitting import turn_first_layer
 from hemostream.trainers.methods.sketch.rehearsal import network_input
@@ -181,7 +182,7 @@ def test_the_axes_follow_later_classes_into_new_directions_and_otherwise_stay(tm
 
 
 @pytest.mark.parametrize(("signal", "useless"), [("mean", 1), ("shape", 2)])
-def test_an_expert_that_cannot_see_the_signal_gets_the_least_weight(tmp_path, signal, useless):
+def test_an_expert_that_cannot_see_the_signal_gains_no_weight(tmp_path, signal, useless):
     rng = np.random.default_rng(0)
 
     def cells(sample):
@@ -192,7 +193,32 @@ def test_an_expert_that_cannot_see_the_signal_gets_the_least_weight(tmp_path, si
 
     settings = quick(arrivals="weekly", epochs=10, cells_per_bag=10, budget=20_000, holdout=0)
     weights = replayed(make_cohort(tmp_path, daily(450), cells), settings).model.method._experts().stack.weights
-    assert weights.argmin() == useless
+    assert weights[useless] < weights.max() / 2
+    assert weights[useless] < PRIOR_WEIGHTS[useless]
+
+
+def test_with_few_patients_the_profile_tells_classes_that_differ_only_in_how_features_go_together(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def cells(sample):
+        bag = rng.standard_normal((100, 16))
+        bag[:, 1] = 0.8 * bag[:, 1] + (1.2 * int(sample.label) - 0.6) * bag[:, 0]
+        return bag + rng.standard_normal(16)
+
+    cohort = make_cohort(tmp_path, tasks(60, 2), cells)
+    with_it, without = (replayed(cohort, quick(budget=5000, options={"profile": on})).summary() for on in (True, False))
+    assert with_it.accuracy == 1
+    assert without.accuracy < 0.8
+
+
+def test_the_profile_expert_retires_once_many_cells_are_learned(cohort, monkeypatch):
+    monkeypatch.setattr("hemostream.trainers.methods.sketch.method.MOST_CELLS", 24 * 60)
+    model, experts = Model(quick(budget=2000), cohort.cell_shape, cohort.encoder), []
+    for start in range(0, 120, 30):
+        model.learn(cohort.samples[start : start + 30], cohort, None)
+        assert model.predict_samples(cohort.samples[:2], cohort).probabilities.sum(1) == pytest.approx([1, 1])
+        experts.append(len(model.method._experts().stack.weights))
+    assert experts == [4, 4, 3, 3]
 
 
 def test_a_fifth_of_a_task_tries_the_experts_and_is_then_learned(cohort):
@@ -204,10 +230,10 @@ def test_a_fifth_of_a_task_tries_the_experts_and_is_then_learned(cohort):
     assert sorted(model.method.memory["samples"]["sample"]) == list(range(len(model.learned)))
 
 
-@pytest.mark.parametrize("options", [{"centred": False}, {"linear": False}, {"centred": False, "linear": False}])
+@pytest.mark.parametrize("options", [dict.fromkeys(names, False) for names in (["centred"], ["linear", "profile"])])
 def test_experts_can_be_left_out(cohort, options):
     replay = replayed(cohort, quick(arrivals="weekly", epochs=5, budget=2000, options=options))
-    assert replay.model.method.memory["trials"]["levels"].shape[1] == 3 - len(options)
+    assert replay.model.method.memory["trials"]["levels"].shape[1] == 4 - len(options)
     assert replay.summary().auroc > 0.8
 
 

@@ -1,14 +1,16 @@
 """Coded bags: each sample's mean cell, and as many of its coded cells as there is room for."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from ....core import hardware
 from ....core.arrays import Array, first_rows, ranges
 from ....core.errors import DoesNotFitError
+from ...batches import padding_mask, to_device, work
 from ...memory import Rows, fair_shares, latest_by_class
 from .axes import Projected
 from .codec import Codec
@@ -56,6 +58,18 @@ class CodedBags:
     @property
     def starts(self) -> Array:
         return first_rows(self.sizes)
+
+    def decoded(self, codec: Codec) -> Iterator[Projected]:
+        """Some bags at a time."""
+        decode = codec.decoder(self.codes.shape[1] - 1)
+        codes, means, starts = to_device(self.codes), to_device(codec.means(self.samples["mean"])), self.starts
+        at_once = max(1, hardware.values_at_once() // 4 // work(self.sizes.max(), (codec.width,)))
+        for first in range(0, len(self.sizes), at_once):
+            some = slice(first, first + at_once)
+            sizes = self.sizes[some]
+            rows = starts[some, None] + np.arange(sizes.max()) % sizes[:, None]
+            offsets = decode(codes.index_select(0, to_device(rows.ravel()))).unflatten(0, rows.shape)
+            yield Projected(means[some], offsets + means[some, None], padding_mask(sizes), sizes)
 
     def plus(self, other: Self) -> Self:
         codes = np.concatenate([self.codes, other.codes])

@@ -1,4 +1,4 @@
-"""How `sketch` diagnoses: three experts, weighted by how they did on samples that they had not yet learned."""
+"""How `sketch` diagnoses: four experts, weighted by how they did on samples that they had not yet learned."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,10 +21,13 @@ from .axes import Axes, Projected
 from .codec import Codec
 from .novelty import Novelty
 from .options import SketchOptions
+from .profiles import ProfileExpert
 from .rehearsal import network_input
 
-PRIOR_WEIGHTS = np.array([0.6, 0.3, 0.4])
-"""Of the network on the bag as it is, the network on the centred bag, and logistic regression on the bag's mean."""
+PRIOR_WEIGHTS = np.array([0.6, 0.3, 0.4, 0.45])
+"""Of the network on the bag as it is and on the centred bag, and of the linear and the profile experts."""
+_PRIOR_TOTAL = 1.3
+"""The weights of the experts in use are scaled to this sum."""
 _PRIOR_SPREAD = 0.2
 
 
@@ -45,12 +48,14 @@ class Experts:
         self,
         network: AttentionMIL,
         logistic: Logistic | None,
+        profile: ProfileExpert | None,
         memory: Mapping[str, Rows],
         options: SketchOptions,
         dtype: torch.dtype,
     ) -> None:
         self.network = network
         self.logistic = logistic
+        self.profile = profile
         self.memory = memory
         self.options = options
         self.dtype = dtype
@@ -66,19 +71,23 @@ class Experts:
         )
 
     def consult(self, bags: Sequence[Array]) -> Opinions:
-        means, logits, attention = [], [], []
+        means, logits, by_profile, attention = [], [], [], []
         for some in self.axes.project(bags, self.dtype):
             outputs = [self._network_on(some, centred=False)]
             if self.options.centred:
                 outputs.append(self._network_on(some, centred=True))
             means.append(some.means)
             logits.append(torch.stack([output.logits for output in outputs], 1))
+            if self.profile:
+                by_profile.append(self.profile.log_probabilities(some))
             weights = torch.stack([output.attention for output in outputs]).mean(0).cpu().numpy()
             attention += [row[:size] for row, size in zip(weights, some.sizes, strict=True)]
         every_mean = torch.cat(means).cpu()
         opinions = [torch.cat(logits).log_softmax(2).cpu()]
         if self.logistic:
             opinions.append(self.logistic.log_probabilities(every_mean)[:, None])
+        if self.profile:
+            opinions.append(torch.cat(by_profile)[:, None])
         return Opinions(torch.cat(opinions, 1), every_mean, attention)
 
     @torch.no_grad()
@@ -92,9 +101,10 @@ class Experts:
     def stack(self) -> Stack:
         """A migrated model has a prior of its own, and until its first trial it diagnoses just as it used to."""
         migrated = "prior" in self.memory
-        prior = self.memory["prior"]["weight"] if migrated else PRIOR_WEIGHTS
-        in_use = [True, self.options.centred, self.options.linear]
-        stack = Stack.fit(self.memory["trials"], prior[in_use].tolist(), self.network.classes, _PRIOR_SPREAD)
+        in_use = np.flatnonzero([True, self.options.centred, self.options.linear, self.profile is not None])
+        usual = PRIOR_WEIGHTS[in_use] * _PRIOR_TOTAL / PRIOR_WEIGHTS[in_use].sum()
+        prior = self.memory["prior"]["weight"][in_use] if migrated else usual
+        stack = Stack.fit(self.memory["trials"], prior.tolist(), self.network.classes, _PRIOR_SPREAD)
         return replace(stack, floor=-math.inf) if migrated and not self.memory["trials"] else stack
 
     @cached_property
@@ -107,4 +117,4 @@ class Experts:
 def fit_logistic(samples: Rows, codec: Codec, classes: int, previous: Logistic | None, fresh: int) -> Logistic:
     """The axes share one scale. Each scaled by itself, the weakest would count as much as the strongest."""
     means = codec.means(samples["mean"])
-    return Logistic.fit(means, torch.from_numpy(samples["label"]), classes, previous, fresh=fresh, by_feature=False)
+    return Logistic.fit(means, torch.from_numpy(samples["label"]), classes, previous, fresh=fresh, blocks=[codec.width])

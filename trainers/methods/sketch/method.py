@@ -1,4 +1,4 @@
-"""Sketch: remember many cells of every patient in a few bytes each, and weigh three experts by their record."""
+"""Sketch: remember many cells of every patient in a few bytes each, and weigh four experts by their record."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,8 +23,9 @@ from .codec import Codec
 from .coded_bags import CodedBags, code_size, row_size
 from .experts import Experts, fit_logistic
 from .options import SketchOptions
+from .profiles import COUNTED_CELLS, MOST_CELLS, ProfileExpert
 from .refitting import SETTLING_SAMPLES, DecodedBags, Earlier, turn_first_layer, with_raw_cells
-from .rehearsal import CENTRED_SHARE, Rehearsal, shortage
+from .rehearsal import CENTRED_SHARE, Rehearsal
 
 _CODED_CELLS = 4096
 """Of a larger bag, training draws fewer than this. More are coded only if the memory has room for them."""
@@ -39,6 +40,7 @@ class Sketch(NetworkMethod):
         super().__init__(setup)
         self.memory |= {"samples": Rows(), "trials": Rows()}
         self.logistic: Logistic | None = None
+        self.profile: ProfileExpert | None = None
 
     @property
     def width(self) -> int:
@@ -82,6 +84,25 @@ class Sketch(NetworkMethod):
             previous = None if earlier else self.logistic
             fresh = 0 if held_out else len(arrival.bags)
             self.logistic = fit_logistic(self.memory["samples"], codec, arrival.classes, previous, fresh)
+        if self.profile or (self.options.profile and arrival.classes == arrival.new_classes):
+            self._update_profile(codec, arrival, same_axes=not earlier)
+
+    def _update_profile(self, codec: Codec, arrival: Arrival, *, same_axes: bool) -> None:
+        """Fitting reads the whole memory, so it waits until that has changed enough."""
+        cells = sum(min(len(bag), COUNTED_CELLS) for bag in arrival.bags) + (self.profile.cells if self.profile else 0)
+        if cells > MOST_CELLS:
+            if trials := self.memory["trials"]:
+                self.memory["trials"] = Rows(trials, levels=trials["levels"][:, :-1].copy())
+            self.profile = None
+            return
+        previous = None
+        if self.profile and same_axes:
+            previous = self.profile = replace(self.profile, cells=cells, unseen=self.profile.unseen + len(arrival.bags))
+        if not previous or arrival.new_classes or previous.is_stale(self.memory["samples"].count):
+            self.profile = ProfileExpert.fit(self._stored_bags(), codec, arrival.classes, cells, previous)
+
+    def _stored_bags(self) -> CodedBags:
+        return CodedBags.unpack(self.memory["samples"], self.stored, self.stored["cells"].shape[2])
 
     def _try_experts(self, arrival: Arrival, *, held_out: bool) -> None:
         """A sample is a fair test of the experts just before it is learned."""
@@ -107,7 +128,7 @@ class Sketch(NetworkMethod):
         of_new_classes = arrival.part(arrival.labels >= arrival.classes - arrival.new_classes)
         if not of_new_classes.bags or not axes.miss(of_new_classes.bags, arrival.rng):
             return None
-        coded = CodedBags.unpack(self.memory["samples"], self.stored, self.stored["cells"].shape[2])
+        coded = self._stored_bags()
         return Earlier(DecodedBags(coded, axes, arrival.rng), coded.samples["sample"], coded.labels)
 
     def _refit_axes(self, earlier: Earlier, arrival: Arrival) -> Axes:
@@ -151,7 +172,6 @@ class Sketch(NetworkMethod):
             codec,
             arrival.rng,
             count=self.setup.recipe.cells_per_bag,
-            mixing=self.options.mixing * shortage((old or new).sizes),
             noise=self.options.noise,
             centred_share=CENTRED_SHARE if self.options.centred else 0,
         )
@@ -170,7 +190,9 @@ class Sketch(NetworkMethod):
 
     def _experts(self) -> Experts:
         if not isinstance(self.derived, Experts):
-            self.derived = Experts(self.trainer.model, self.logistic, self.memory, self.options, self.setup.dtype)
+            self.derived = Experts(
+                self.trainer.model, self.logistic, self.profile, self.memory, self.options, self.setup.dtype
+            )
         return self.derived
 
     def predict(self, bags: Sequence[Cells]) -> Prediction:
@@ -188,9 +210,11 @@ class Sketch(NetworkMethod):
         return among(coded.codes[0, :, 1:], own["cells"].reshape(-1, size))
 
     def weights(self) -> dict[str, Tensor]:
-        return super().weights() | (self.logistic.state("logistic.") if self.logistic else {})
+        linear = self.logistic.state("logistic.") if self.logistic else {}
+        return super().weights() | linear | (self.profile.state() if self.profile else {})
 
     def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         super().load_weights(weights)
         if self.options.linear:
             self.logistic = Logistic.from_state(weights, "logistic.")
+        self.profile = ProfileExpert.from_state(weights)

@@ -26,6 +26,7 @@ def migrate(
     options = dict(options)
     profile_cells = options.pop("profile_cells", 14_000)
     options["centred"] = options.pop("recentring", True)
+    options.pop("mixing", None)
     memory = dict(memory)
     evidence = memory.pop("evidence")
     memory["trials"] = Rows()

@@ -11,8 +11,8 @@ class SketchOptions(Settings):
     cell_bytes: int | None = setting(
         None, "most bytes of a stored cell's digits (default: from the room for each sample)", ge=1
     )
-    mixing: float = setting(1.0, "how much patients of a class are blended once their cells are few", ge=0)
     noise: float = setting(1.0, "how much of what the code lost is put back as noise", ge=0)
     centred: bool = setting(True, "have an expert that sees each bag without its mean")
     linear: bool = setting(True, "have an expert that is logistic regression on each bag's mean")
+    profile: bool = setting(True, "have an expert that is logistic regression on how each bag's cells are spread")
     ridge: float = setting(0.3, "ridge of the covariance behind the novelty score", gt=0)

@@ -39,12 +39,11 @@ class DecodedBags:
 
     def __iter__(self) -> Iterator[Array]:
         codec = Codec(self._axes.deviation)
-        decode = codec.decoder(self._bags.codes.shape[1] - 1)
-        means = to_device(codec.means(self._bags.samples["mean"]))
-        for mean, start, size in zip(means, self._bags.starts, self._bags.sizes, strict=True):
-            noise = to_device(self._rng.standard_normal((size, codec.width), np.float32))
-            offsets = decode(to_device(self._bags.codes[start : start + size])) + noise * decode.error
-            yield self._axes.restored(mean + offsets - offsets.mean(0))
+        error = codec.decoder(self._bags.codes.shape[1] - 1).error
+        for some in self._bags.decoded(codec):
+            for mean, cells, size in zip(some.means, some.cells, some.sizes, strict=True):
+                noisy = cells[:size] + error * to_device(self._rng.standard_normal((size, codec.width), np.float32))
+                yield self._axes.restored(noisy - noisy.mean(0) + mean)
 
 
 def with_raw_cells(raw: Rows, arrival: Arrival) -> Rows:

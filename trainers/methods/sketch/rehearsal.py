@@ -9,13 +9,12 @@ from torch import Tensor
 from ....core.arrays import Array
 from ...batches import Batch, Loader, to_device, work
 from .codec import Codec
-from .coded_bags import FEWEST_CELLS, CodedBags
+from .coded_bags import CodedBags
 
 CENTRED_SHARE = 0.25
 _CENTRED_MARK = 8.0
 _UNUSUAL_SHARE = 0.5
 """The share of draws that are sure to have their bag's most unusual cell. In all, it would give the patient away."""
-_AMPLE_CELLS = 128
 _NOISE_ROWS = 4096
 _LEAST_NOISE = 0.3
 """In standard deviations. Cells that are coded exactly would otherwise be learned by heart."""
@@ -27,14 +26,6 @@ def network_input(cells: Tensor, shifts: Tensor, centred: Tensor) -> Tensor:
     torch.add(cells, shifts, out=inputs[:, :, :-1])
     inputs[:, :, -1] = _CENTRED_MARK * centred[:, None]
     return inputs
-
-
-def shortage(sizes: Array) -> float:
-    """From 0 to 1: how short of cells stored bags of these sizes are. The smallest are whole, and lack none."""
-    typical = float(np.median(sizes))
-    if typical < FEWEST_CELLS:
-        return 0.0
-    return float(np.clip(_AMPLE_CELLS / typical - 1, 0, 1))
 
 
 @cache
@@ -53,7 +44,6 @@ class Rehearsal:
         rng: np.random.Generator,
         *,
         count: int | None,
-        mixing: float,
         noise: float,
         centred_share: float,
     ) -> None:
@@ -62,11 +52,8 @@ class Rehearsal:
         self.labels = bags.labels
         self._rng = rng
         self._count = count
-        self._mixing = mixing if count else 0
         self._centred_share = centred_share
         self._starts = bags.starts
-        self._by_class = np.argsort(self.labels, kind="stable")
-        self._class_sizes = np.bincount(self.labels)
         self._decode = codec.decoder(bags.codes.shape[1] - 1)
         self._codes = to_device(bags.codes)
         self._means = to_device(codec.means(bags.samples["mean"]))
@@ -80,16 +67,13 @@ class Rehearsal:
     def _draw(self, index: Array) -> Batch:
         sizes = self.bags.sizes[index, None]
         slots = np.arange(min(sizes.max(), self._count or sizes.max()))
-        owners = self._blended(index, len(slots)) if self._mixing else index[:, None]
-        at_random = self._rng.integers(self.bags.sizes[owners], size=(len(index), len(slots)))
-        in_order = (sizes <= len(slots)) & (owners == index[:, None])
-        picks = np.where(in_order, slots % sizes, at_random)
+        at_random = self._rng.integers(sizes, size=(len(index), len(slots)))
+        picks = np.where(sizes <= len(slots), slots % sizes, at_random)
         picks[self._rng.random(len(index)) < _UNUSUAL_SHARE, 0] = 0
-        offsets = self._decoded(self._starts[owners] + picks)
+        offsets = self._decoded(self._starts[index, None] + picks)
 
-        shifts = self._means[to_device(owners)]
         centred = to_device(self._rng.random(len(index)) < self._centred_share)
-        shifts -= centred[:, None, None] * shifts.mean(1, keepdim=True)
+        shifts = (self._means[to_device(index)] * ~centred[:, None])[:, None]
         mask = slots < sizes
         # A draw gets the mean of the whole bag, which its few cells would miss.
         unpadded = to_device(sizes[:, 0] >= len(slots))
@@ -103,12 +87,3 @@ class Rehearsal:
             start = int(self._rng.integers(_NOISE_ROWS - len(part)))
             part.addcmul_(_noise(len(self._noise), part.device)[start : start + len(part)], self._noise)
         return offsets.view(*rows.shape, -1)
-
-    def _blended(self, index: Array, cells: int) -> Array:
-        """(bags, cells): each cell's sample. A few stored cells would be learned by heart; a blend is always new."""
-        labels = self.labels[index]
-        last_of_class = self._class_sizes.cumsum()[labels] - 1
-        partners = self._by_class[last_of_class - self._rng.integers(self._class_sizes[labels])]
-        shares = self._mixing * self._rng.random((len(index), 1))
-        swapped = self._rng.random((len(index), cells)) < shares
-        return np.where(swapped, partners[:, None], index[:, None])
