@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .prediction import predict
     from .reports import report
     from .searches import sweep, tune_budget
-    from .service import forget, restore, update, versions
+    from .service import allow, forget, restore, update, versions
     from .simulation import simulate
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "SimulationSettings",
     "SweepSettings",
     "UpdateSettings",
+    "allow",
     "dashboard",
     "demo",
     "doctor",
@@ -66,7 +67,7 @@ _MODULES = {
     "simulate": "simulation",
     "sweep": "searches",
     "tune_budget": "searches",
-    **dict.fromkeys(("forget", "restore", "update", "versions"), "service"),
+    **dict.fromkeys(("allow", "forget", "restore", "update", "versions"), "service"),
 }
 
 

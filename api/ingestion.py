@@ -9,11 +9,14 @@ from typing import Any
 from ..cluster.connection import cluster_address
 from ..cluster.job import Job, job
 from ..cluster.resources import Resources
+from ..core.errors import HemostreamError
 from ..core.progress import Progress, quiet
+from ..core.s3 import shown
 from ..core.validation import checked
 from ..data.ingest import merge
 from ..data.ingest.bags import Encoder, Reading, read_bag, read_bags
 from ..data.ingest.contact_sheet import write_contact_sheet
+from ..data.ingest.inputs import read_inputs
 from ..data.ingest.settings import IngestSettings
 from ..data.ingest.sources import Source
 from ..service.encoding import encoder_for
@@ -37,16 +40,23 @@ def ingest(
         out = running.out.path
         running.workers_write = False
         existing = merge.existing_cohort(out)
-        rows, found = merge.read_inputs(Path(source), Path(labels), settings, existing)
-        encoder, record = encoder_for(found, settings, existing.encoder if existing else None)
-        if existing and not settings.append:
-            return merge.repeated(existing, rows, found, encoder)
+        inputs = read_inputs(Path(source), Path(labels), settings, existing)
+        found = inputs.source
+        listed = found.files.keys() & {row.sample_id for row in inputs.labels.rows.values()}
+        encoder, record = encoder_for(found, settings, existing.encoder if existing else None, listed)
+        merging = merge.Merge(existing, inputs, settings)
+        if existing and not (settings.append or settings.correct):
+            return merging.repeated(existing, encoder)
+        if not existing and settings.correct:
+            raise HemostreamError(f"There is no cohort to correct in {shown(running.out.location)}.")
+        if not existing and settings.append:
+            inputs.notes.insert(0, f"There was no cohort in {shown(running.out.location)}, so this starts one.")
         read: Callable[[list[str]], Iterator[Reading]] = partial(read_bags, found, encoder=None)
         if encoder and cluster_address(resources):
             read = partial(_on_cluster, running, found, record)
         elif encoder:
             read = partial(_here, found, encoder, resources)
-        result = merge.ingest(out, existing, rows, found, read, record, settings.seed, progress)
+        result = merging.write(out, read, record, progress)
         if encoder and result.added:
             return replace(result, contact_sheet=write_contact_sheet(result.cohort, found, encoder))
         return result

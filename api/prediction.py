@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ..core.errors import HemostreamError
 from ..core.hardware import computing
 from ..core.progress import Progress, quiet
-from ..core.s3 import fetch, is_remote
+from ..core.s3 import fetch
 from ..core.validation import checked
 from ..ensemble.manifest import classifier_in
-from ..service.predict import Diagnoses, classify_cells, diagnose_samples
+from ..service.diagnoses import Diagnoses, require_writable
+from ..service.predict import classify_cells, diagnose_samples
 from ..service.settings import PredictSettings
 from ..trainers.model_folder import ModelFolder
 
@@ -23,8 +23,8 @@ def predict(
     """Diagnose a cohort, feature files or folders of images, and write the rows to `out` (.csv or .parquet)."""
     settings = checked(settings or PredictSettings())
     model, source = fetch(model), fetch(source)
-    if out and (Path(out).suffix.lower() not in (".csv", ".parquet") or is_remote(Path(out))):
-        raise HemostreamError(f"{out} must be a file on this machine, and end in .csv or .parquet.")
+    if out:
+        require_writable(Path(out))
     with computing(settings.device):
         if classifier := classifier_in(model):
             result = classify_cells(classifier, source, settings, progress)

@@ -1,4 +1,4 @@
-"""A model in service: `update`, `versions`, `restore` and `forget`. None of them needs Ray."""
+"""A model in service: `update`, `versions`, `restore`, `forget` and `allow`. None of them needs Ray."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from ..core.progress import Progress, quiet
 from ..core.s3 import editing, fetch
 from ..core.validation import checked
 from ..data.store import Cohort
-from ..service.forget import forget_patient
+from ..service.forget import allow_patient, forget_patient
 from ..service.settings import UpdateSettings
 from ..service.update import Update, update_model
 from ..trainers.model_folder import ModelFolder, locate
@@ -37,5 +37,19 @@ def restore(model: Path | str, version: int) -> None:
 
 
 def forget(patient_id: str, folders: Sequence[Path | str]) -> dict[Path, int]:
-    """Remove a patient from cohorts and models. Returns how many of their samples each folder held."""
-    return forget_patient(patient_id, folders)
+    """Remove a patient from all cohorts, models and runs in `folders`, and bar them from coming back.
+
+    Returns how many of their samples each folder held.
+    """
+    return forget_patient(patient_id, folders, _redraw)
+
+
+def allow(patient_id: str, folders: Sequence[Path | str]) -> None:
+    """Lift the bar on a forgotten id. What was removed stays removed, until it is ingested and learned again."""
+    allow_patient(patient_id, folders)
+
+
+def _redraw(folder: Path) -> None:
+    from .reports import report  # Imports matplotlib, which a model's other commands need not wait for.
+
+    report(folder)

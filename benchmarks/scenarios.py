@@ -34,7 +34,6 @@ SCENARIOS = {
 PAIRS = {"K=5000": "joint", "K=500": "joint", "K=5000, reverse": "joint, reverse", "daily, drifted": "daily"}
 ABLATIONS = {
     "K=500": {},
-    "K=500, no profile expert": {"options": {"profile": False}},
     "K=500, no noise": {"options": {"noise": 0}},
     "K=500, no centred expert": {"options": {"centred": False}},
     "K=500, no linear expert": {"options": {"linear": False}},

@@ -16,7 +16,7 @@ from pathlib import Path
 from hemostream import api
 from hemostream.cluster.connection import connected, on_worker
 from hemostream.data.store import Cohort
-from hemostream.search_spaces.space import Space, ranges_with
+from hemostream.search_spaces.space import Space, ranges_with, whole_settings
 from hemostream.search_spaces.trials import read_trials
 from hemostream.sim.arrivals import plan
 from hemostream.sim.replay import Replay
@@ -36,7 +36,7 @@ def plain(cohort: Cohort, settings: api.SimulationSettings, trials: int, out: Pa
             list(replay.play(plan(cohort.samples, own), cohort))
         return {METRIC: replay.summary()[METRIC]}
 
-    space = Space.of(ranges_with("fast", {}), vars(settings)).distributions
+    space = Space.of(ranges_with("fast", {}), vars(settings), whole_settings(type(settings))).distributions
     searcher = OptunaSearch(space, METRIC, "max", seed=settings.seed)
     started = time.monotonic()
     results = tune.Tuner(

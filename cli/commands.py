@@ -28,10 +28,11 @@ def demo(arguments: Namespace, resources: api.Resources) -> None:
 def ingest(arguments: Namespace, settings: api.IngestSettings, resources: api.Resources) -> None:
     with progress("samples") as shown:
         result = api.ingest(arguments.source, arguments.labels, arguments.out, settings, shown, resources)
-    print(f"Added {result.added} samples.")
+    print(*result.notes, f"Samples added: {result.added:,}.", sep="\n")
     _show_cohort(result.cohort)
     if result.contact_sheet:
         print(f"Some cells as the encoder sees them: {result.contact_sheet}")
+    show_list("New diagnoses; --label-map merges them, and --missing names one that is none", result.new_classes)
     show_list("Changed", result.changes)
     show_list("Left out", result.skipped)
 
@@ -87,9 +88,9 @@ def _show_cohort(cohort: Cohort) -> None:
     dates = [sample.received for sample in cohort.samples if sample.received]
     print(f"{len(cells):,} samples of {patients:,} patients, with {sum(cells):,} cells in all.")
     print(f"Cells a sample: {min(cells):,} to {max(cells):,}, median {statistics.median(cells):,.0f}.")
-    print(
-        f"Features a cell: {' x '.join(map(str, cohort.cell_shape))}, from {cohort.encoder['name'] or 'feature files'}."
-    )
+    maker = cohort.encoder["name"] or cohort.encoder.get("maker") or "feature files"
+    size = f" at {cohort.encoder['image_size']} px" if "image_size" in cohort.encoder else ""
+    print(f"Features a cell: {' x '.join(map(str, cohort.cell_shape))}, from {maker}{size}.")
     if side := cohort.encoder.get("crop_side"):
         print(f"Images: cut to a window of {side} px around the cell. A new cohort with --crop none keeps them whole.")
     elif "views" in cohort.encoder:

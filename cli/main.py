@@ -37,7 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         module, _, function = arguments.call.partition(".")
         getattr(importlib.import_module(f".{module}", __package__), function)(arguments, *settings)
     except (api.HemostreamError, OSError) as error:
-        print(*getattr(error, "__notes__", ()), f"Error: {error}", sep="\n", file=sys.stderr)
+        from .terminal import whole_list  # Imports rich, which --help need not wait for.
+
+        listed = whole_list(getattr(error, "problems", ()))
+        print(*getattr(error, "__notes__", ()), f"Error: {error}", *listed, sep="\n", file=sys.stderr)
         return 1
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
@@ -107,9 +110,11 @@ def _service_commands(commands: Any) -> None:
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv or .parquet")
     restore.add_argument("version", type=int)
 
-    forget = _command(commands, "forget", "service.forget", "remove a patient from cohorts and models", [])
-    forget.add_argument("patient", help="the patient's id")
-    forget.add_argument("folders", type=Path, nargs="+", metavar="DIR")
+    forget = _command(commands, "forget", "service.forget", "remove a patient from cohorts, models and runs", [])
+    allow = _command(commands, "allow", "service.allow", "let a forgotten id be stored and learned again", [])
+    for parser in (forget, allow):
+        parser.add_argument("patient", help="the patient's id")
+        parser.add_argument("folders", type=Path, nargs="+", metavar="DIR")
 
 
 def _command(commands: Any, name: str, call: str, summary: str, kinds: Sequence[Any]) -> argparse.ArgumentParser:

@@ -5,30 +5,38 @@ from collections import Counter
 
 from .. import api
 from ..core.errors import refuse
+from ..core.s3 import is_remote, shown
 from .terminal import progress, show_list, show_table
 
 
 def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
-    with progress("days") as shown:
-        result = api.update(arguments.model, arguments.cohort, settings, shown)
+    with progress("days") as bar:
+        result = api.update(arguments.model, arguments.cohort, settings, bar)
     refuse("The update is held back, and the model is unchanged. To accept it, raise --tolerance.", result.held_back)
     if result.learned:
-        print(f"Learned {len(result.learned)} samples. The model is now version {result.version}.")
+        print(f"Samples learned: {len(result.learned):,}. The model is now version {result.version}.")
     else:
         print("There is nothing new to learn.")
-    show_list("Revised diagnoses", result.revised)
+    show_list("New diagnoses", result.new_classes)
+    show_list("Revised, and learned again", result.revised)
+    show_list("Withdrawn, and taken out of the memory", result.withdrawn)
+    show_list("No longer diagnosed, since no sample of them is left", result.retired_classes)
+    show_list("Not checked, since the check set has no sample of them", result.unchecked)
+    show_list("Passed over", result.skipped)
 
 
 def predict(arguments: Namespace, settings: api.PredictSettings) -> None:
-    with progress("samples") as shown:
-        result = api.predict(arguments.model, arguments.source, arguments.out, settings, shown)
+    with progress("samples") as bar:
+        result = api.predict(arguments.model, arguments.source, arguments.out, settings, bar)
+    for note in result.notes:
+        print(note)
     table = result.table
     review = table["review"].to_pylist().count(True)
     if "image" in table.column_names:
         print(f"Classified {len(table)} cells: {arguments.out}\nFor manual review: {review}.")
     else:
         unfamiliar = table["unfamiliar"].to_pylist().count(True)
-        print(f"Diagnosed {len(table)} samples: {arguments.out}")
+        print(f"Samples diagnosed: {len(table):,}, in {arguments.out}")
         print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
     if "unfamiliar_covariates" in table.column_names:
         counts = Counter(name for names in table["unfamiliar_covariates"].to_pylist() for name in names)
@@ -54,7 +62,17 @@ def restore(arguments: Namespace) -> None:
 def forget(arguments: Namespace) -> None:
     removed = api.forget(arguments.patient, arguments.folders)
     if not any(removed.values()):
-        raise api.HemostreamError(f"None of the folders holds a sample of patient {arguments.patient}.")
+        raise api.HemostreamError(
+            f"None of the folders holds a sample of patient {arguments.patient}. They now bar that id all the same. "
+            "If it was mistyped, lift the bar with `hemostream allow`."
+        )
     for folder, count in removed.items():
-        print(f"{folder}: removed {count} of the patient's samples.")
-    print("A model's weights keep what they learned, and a run's tables and report keep their rows.")
+        print(f"{shown(folder)}: removed {count} of the patient's samples, and barred their id.")
+    print("A model's weights keep what they learned. Source files and backups are not touched.")
+    if any(map(is_remote, removed)):
+        print("A bucket with versioning keeps the earlier files until you delete their versions.")
+
+
+def allow(arguments: Namespace) -> None:
+    api.allow(arguments.patient, arguments.folders)
+    print(f"Patient {arguments.patient} may be stored and learned again.")

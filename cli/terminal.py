@@ -1,6 +1,7 @@
 """Tables and progress in a terminal. Users' text is never read as markup."""
 
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import rich.progress
 import rich.table
 from rich.console import Console
 
+from ..core.errors import MOST_LINES, brief
 from ..core.progress import Progress
 
 LOG_SECONDS = 10
@@ -49,4 +51,15 @@ def progress(unit: str) -> Iterator[Progress]:
 
 def show_list(heading: str, lines: Sequence[str]) -> None:
     if lines:
-        print(f"{heading} ({len(lines)}):", *lines, sep="\n  ")
+        print(f"{heading} ({len(lines):,}):", *brief(lines), *whole_list(lines), sep="\n  ")
+
+
+def whole_list(lines: Sequence[str]) -> list[str]:
+    """If `brief` leaves some out, all go to a new file that only this user can read, and this says where."""
+    if len(lines) <= MOST_LINES:
+        return []
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", errors="backslashreplace", prefix="hemostream-", suffix=".txt", delete=False
+    ) as file:
+        print(*lines, sep="\n", file=file)
+    return [f"The whole list is in {file.name}"]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .errors import HemostreamError
+from .errors import DamagedError
 from .files import replacing
 
 Row = TypeVar("Row")
@@ -18,7 +18,7 @@ def open_arrow(path: Path) -> Any:
     try:
         return pa.ipc.open_file(pa.memory_map(str(path)))
     except (pa.ArrowInvalid, OSError) as error:
-        raise HemostreamError(f"{path} is missing or damaged ({error}). Restore it, or ingest again.") from error
+        raise DamagedError(f"{path} is missing or damaged ({error}). Restore it, or ingest again.") from error
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def read_parquet(path: Path) -> Any:
         with pq.ParquetFile(path) as file:
             return file.read()
     except (pa.ArrowInvalid, OSError) as error:
-        raise HemostreamError(f"{path} is missing or damaged: {error}") from error
+        raise DamagedError(f"{path} is missing or damaged: {error}") from error
 
 
 def write_parquet(path: Path, table: Any) -> None:

@@ -1,11 +1,24 @@
 """The errors whose message is meant for the user."""
 
+import re
+import textwrap
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from .grouping import grouped
+
+MOST_LINES = 12
 
 
 class HemostreamError(Exception):
     """A problem that the user can put right. The command line prints the message alone."""
+
+    problems: Sequence[str] = ()
+    """All of them, where the message lists some."""
+
+
+class DamagedError(HemostreamError):
+    """A stored file is missing, or is not as it was written."""
 
 
 class DoesNotFitError(HemostreamError):
@@ -19,10 +32,31 @@ def some(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + more
 
 
-def refuse(heading: str, problems: list[str]) -> None:
-    """Raise one error that lists every problem, if there is any."""
+def brief(lines: Sequence[str]) -> list[str]:
+    """Lines of the form `item: cause`. Too many to read are grouped by cause, commonest first, and cut short."""
+    if len(lines) <= MOST_LINES:
+        return list(lines)
+    groups = sorted(grouped(lines, lambda line: line.partition(": ")[2] or line).items(), key=lambda own: -len(own[1]))
+    shown = [
+        f"{cause} ({len(own):,}): {some((line.partition(': ')[0] for line in own), 3)}" if own[1:] else own[0]
+        for cause, own in groups[:MOST_LINES]
+    ]
+    more = sum(len(own) for _, own in groups[MOST_LINES:])
+    return [*shown, f"and {more:,} more"] if more else shown
+
+
+def refuse(heading: str, problems: Sequence[str]) -> None:
+    """Raise one error that lists the problems, if there is any."""
     if problems:
-        raise HemostreamError("\n  ".join([heading, *problems]))
+        error = HemostreamError("\n  ".join([heading, *brief(problems)]))
+        error.problems = problems
+        raise error
+
+
+def reason(error: BaseException) -> str:
+    """A library's error in one line of whole words."""
+    line = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip().partition("\n")[0]
+    return textwrap.shorten(line, 300, placeholder=" ...") or type(error).__name__
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -37,8 +71,7 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, HemostreamError):
         return str(error)
     if is_out_of_memory(error):
-        detail = str(error).strip().partition("\n")[0] or type(error).__name__
-        return f"Out of memory ({detail}). Lower --batch-size or --cells-per-bag, or run fewer jobs at once."
+        return f"Out of memory ({reason(error)}). Lower --batch-size or --cells-per-bag, or run fewer jobs at once."
     return f"{type(error).__name__}: {error}"
 
 

@@ -1,16 +1,17 @@
 """Writes that a crash cannot leave half done, and folders that one command owns at a time."""
 
 import errno
+import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from .errors import HemostreamError
+from .errors import DamagedError, HemostreamError
 
 _LOCK = ".lock"
 
@@ -45,7 +46,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise HemostreamError(f"{path} is damaged: {error}") from error
+        raise DamagedError(f"{path} is damaged: {error}") from error
 
 
 def amend(path: Path, changes: Mapping[str, Any]) -> None:
@@ -65,12 +66,34 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def require_intact(path: Path, digest: str | None) -> None:
+    """Files of format 1 have no `digest`."""
+    if not path.is_file() or (digest and file_digest(path) != digest):
+        raise DamagedError(f"{path} is missing or damaged. Restore it from a backup.")
+
+
+def delete_own(folder: Path, patterns: Iterable[str]) -> None:
+    """Delete the files that match, and unfinished writes of them. The folder goes too, unless it holds others."""
+    for pattern in patterns:
+        for path in [*folder.glob(pattern), *folder.glob(f".{pattern}.partial")]:
+            path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+
+
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
     """Create `folder` and keep other commands from writing to it during the block."""
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / _LOCK).acquire(timeout=0)
+        # A colleague must be able to take over the file that a killed command leaves.
+        lock = FileLock(folder / _LOCK, mode=0o666).acquire(timeout=0)
     except Timeout:
         raise HemostreamError(f"Another command is writing to {folder}. Wait for it, or use another folder.") from None
     with lock:
@@ -79,6 +102,8 @@ def owning(folder: Path) -> Iterator[None]:
         finally:
             with suppress(PermissionError):  # Windows deletes the file only once it is released.
                 (folder / _LOCK).unlink(missing_ok=True)
+            if is_new:
+                delete_own(folder, [])
 
 
 def require_empty(folder: Path, but: str = "") -> None:

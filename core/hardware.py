@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.utils.deterministic
 
-from .errors import HemostreamError
+from .errors import HemostreamError, reason
 from .progress import log
 from .settings import Device
 
@@ -50,8 +50,7 @@ def gpu_problem() -> str | None:
     try:
         torch.ones(8, device="cuda").sum().item()
     except RuntimeError as error:
-        reason = str(error).strip().partition("\n")[0]
-        return f"The GPU fails with PyTorch {torch.__version__}. Update its driver, or install another build: {reason}"
+        return f"The GPU fails ({reason(error)}). Update its driver, or install a PyTorch that supports it."
     return None
 
 

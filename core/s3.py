@@ -7,14 +7,14 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from .errors import HemostreamError
-from .files import owning, replacing
+from .files import owning, read_json, replacing, write_json
 
 CACHE_VARIABLE = "HEMOSTREAM_CACHE"
 
@@ -68,11 +68,25 @@ def editing(location: Path | str) -> Iterator["Mirror"]:
     """The folder, for the one command that may write to it."""
     mirror = Mirror(Path(location), copy_of(Path(location), "write"))
     with owning(mirror.path):
-        mirror.pull()
+        mirror.resume()
         try:
             yield mirror
         finally:
             mirror.push()
+
+
+def refresh_copies(location: Path) -> None:
+    """Bring up to date every copy on this node that overlaps `location`: its own, and those above and inside it."""
+    if not is_remote(location):
+        return
+    copy = fetch(location)
+    inside = [location / path.relative_to(copy) for path in copy.rglob("*") if path.is_dir()]
+    for other in [*(above for above in location.parents if len(above.parts) > 1), *inside]:
+        if copy_of(other).exists():
+            fetch(other)
+        if copy_of(other, "write").exists():
+            with editing(other):
+                pass
 
 
 @contextmanager
@@ -92,6 +106,44 @@ class Mirror:
     def __init__(self, location: Path, path: Path) -> None:
         self.location, self.path = absolute(location), path
         self._synced: dict[Path, tuple[int, int]] = {}
+        """Each file's time and size when it was last the same on both sides."""
+        self._record: Path | None = None
+
+    def resume(self) -> None:
+        """As `pull`, but work that an earlier command could not upload is uploaded first."""
+        if not is_remote(self.location):
+            return
+        record = self.path.parent / f".{self.path.name}.synced"
+        if record.exists():
+            self._synced = {Path(name): (time, size) for name, (time, size) in read_json(record).items()}
+            if self._files() != self._synced:
+                self._require_no_clash()
+                self._record = record
+                self.push()
+        self._record = record
+        self.pull()
+
+    def _require_no_clash(self) -> None:
+        present = self._files()
+        changed = [name for name in {*present, *self._synced} if present.get(name) != self._synced.get(name)]
+        with _bucket(self.location) as (files, root):
+            remote = {name: (info.mtime_ns, info.size) for name, info in _listing(files, root).items()}
+            moved_on = [name for name in changed if name in remote and remote[name] != self._synced.get(name)]
+            clashes = [name for name in moved_on if not _is_same(self.path / name, files, f"{root}/{name.as_posix()}")]
+        if clashes or (self._synced and not remote):
+            raise HemostreamError(
+                f"{self.path} holds work that was never uploaded, and {shown(self.location)} has changed since. "
+                f"Move {self.path.parent} away to go on from what is on S3."
+            )
+
+    @contextmanager
+    def _syncing(self) -> Iterator[tuple[Any, str]]:
+        try:
+            with _bucket(self.location) as opened:
+                yield opened
+        finally:
+            if self._record:
+                write_json(self._record, {name.as_posix(): stamp for name, stamp in self._synced.items()})
 
     def pull(self, part: Path | str = "") -> None:
         """Make the copy, or a subfolder of it, the same as the original."""
@@ -99,11 +151,8 @@ class Mirror:
             return
         from pyarrow import fs
 
-        with _bucket(self.location) as (files, root):
-            selector = fs.FileSelector(Path(root, part).as_posix(), allow_not_found=True, recursive=True)
-            listed = {Path(info.path).relative_to(root): info for info in files.get_file_info(selector) if info.is_file}
-            wanted = {name: info for name, info in listed.items() if _is_shared(name)}
-            present = self._files(part)
+        with self._syncing() as (files, root):
+            wanted, present = _listing(files, root, part), self._files(part)
             for name, info in wanted.items():
                 # Times on S3 are whole seconds, and a small record may be written twice in one.
                 if present.get(name) != (info.mtime_ns, info.size) or name.suffix == ".json":
@@ -111,10 +160,10 @@ class Mirror:
                     with replacing(self.path / name) as partial:
                         fs.copy_files(info.path, str(partial), files, fs.LocalFileSystem())
                         os.utime(partial, ns=(info.mtime_ns, info.mtime_ns))
-        for name in present.keys() - wanted.keys():
-            (self.path / name).unlink()
-            self._synced.pop(name, None)
-        self._synced |= self._files(part)
+                self._synced[name] = _stamp(self.path / name)
+            for name in present.keys() - wanted.keys():
+                (self.path / name).unlink()
+                self._synced.pop(name, None)
 
     def push(self) -> None:
         """Upload changes in the order in which they were written, so that a file that commits others follows them."""
@@ -123,18 +172,39 @@ class Mirror:
         from pyarrow import fs
 
         present = self._files()
-        with _bucket(self.location) as (files, root):
+        with self._syncing() as (files, root):
             for name in sorted(present, key=lambda name: (present[name][0], name.suffix == ".json", name)):
                 if present[name] != self._synced.get(name):
-                    fs.copy_files(str(self.path / name), f"{root}/{name.as_posix()}", fs.LocalFileSystem(), files)
+                    key = f"{root}/{name.as_posix()}"
+                    fs.copy_files(str(self.path / name), key, fs.LocalFileSystem(), files)
+                    os.utime(self.path / name, ns=(files.get_file_info(key).mtime_ns,) * 2)
+                    self._synced[name] = _stamp(self.path / name)
             for name in self._synced.keys() - present.keys():
-                files.delete_file(f"{root}/{name.as_posix()}")
-        self._synced = present
+                with suppress(FileNotFoundError):
+                    files.delete_file(f"{root}/{name.as_posix()}")
+                del self._synced[name]
 
     def _files(self, part: Path | str = "") -> dict[Path, tuple[int, int]]:
         names = [path.relative_to(self.path) for path in (self.path / part).rglob("*") if path.is_file()]
-        stats = {name: (self.path / name).stat() for name in names if _is_shared(name)}
-        return {name: (stat.st_mtime_ns, stat.st_size) for name, stat in stats.items()}
+        return {name: _stamp(self.path / name) for name in names if _is_shared(name)}
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    stat = path.stat()
+    return stat.st_mtime_ns, stat.st_size
+
+
+def _listing(files: Any, root: str, part: Path | str = "") -> dict[Path, Any]:
+    from pyarrow import fs
+
+    selector = fs.FileSelector(Path(root, part).as_posix(), allow_not_found=True, recursive=True)
+    listed = {Path(info.path).relative_to(root): info for info in files.get_file_info(selector) if info.is_file}
+    return {name: info for name, info in listed.items() if _is_shared(name)}
+
+
+def _is_same(path: Path, files: Any, key: str) -> bool:
+    with files.open_input_stream(key, compression=None) as remote:
+        return path.exists() and bool(remote.read() == path.read_bytes())
 
 
 def _is_shared(name: Path) -> bool:

@@ -2,47 +2,58 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 import torch
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from ..core import hardware
-from ..core.errors import HemostreamError
+from ..core.errors import HemostreamError, reason
 from .crops import Crop
 from .images import Pixels
+from .ingest.settings import DEFAULT_ENCODING
+from .weights import HUB_PREFIXES, network_from_file, timm_network
 
 
 class TimmEncoder:
     """Called with images (cells, size, size, 3), gives pooled vectors or feature maps."""
 
     def __init__(
-        self, name: str, weights: str | None, image_size: int, views: int, feature_maps: bool, crop_side: int = 0
+        self,
+        name: str,
+        weights: str | None,
+        image_size: int | None,
+        views: int,
+        feature_maps: bool,
+        crop_side: int = 0,
+        arguments: Mapping[str, Any] | None = None,
     ) -> None:
-        self._crop = Crop("field", image_size, crop_side)
-        self._views = views
-        self._feature_maps = feature_maps
-        network = create_network(name, weights, pretrained=True, num_classes=0).eval()
-        if hasattr(network, "set_input_size"):  # Transformers have position embeddings for one size.
-            network.set_input_size(img_size=(image_size, image_size))
-        mean, std = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
+        """Records of format 1 have no `arguments`, and their weights file is loaded as timm does it."""
+        network, own_size, statistics = _load(name, weights, arguments)
+        image_size = image_size or own_size or DEFAULT_ENCODING["image_size"]
         settings = {"image_size": image_size, "views": views, "feature_maps": feature_maps}
         if crop_side:  # Without one, the hash is that of cohorts in format 1.
             settings["crop_side"] = crop_side
-        content = hashlib.sha256(json.dumps([settings, mean, std]).encode())
-        for key, tensor in sorted(network.state_dict().items()):
-            content.update(key.encode() + tensor.numpy().tobytes())
+        hashed = [settings | ({"arguments": dict(sorted(arguments.items()))} if arguments else {}), *statistics]
         self.record: dict[str, Any] = {
             "name": name,
             "weights": weights and str(Path(weights).resolve()),
             **settings,
-            "hash": content.hexdigest()[:32],
+            "arguments": arguments,
+            "hash": _hash(hashed, network),
         }
-        self._loaded = network
-        self._statistics = 255 * torch.tensor([mean, std]).view(2, 3, 1, 1)
+        self._crop = Crop("field", image_size, crop_side)
+        self._views = views
+        self._feature_maps = feature_maps
+        self._statistics = 255 * torch.tensor(statistics).view(2, 3, 1, 1)
+        self._loaded = _taking(network.eval(), name, image_size, feature_maps)
+        if hasattr(network, "set_input_size"):
+            # Format 1 hashed the position embeddings after their resizing, which processors round differently.
+            self.record["resized_hash"] = _hash(hashed, network)
 
     @cached_property
     def _network(self) -> Any:
@@ -71,24 +82,57 @@ class TimmEncoder:
         seen = (images.transpose(2, 3) if view & 4 else images).flip(flips)
         seen = seen.contiguous(memory_format=torch.channels_last)
         if not self._feature_maps:
-            pooled: torch.Tensor = self._network(seen)
-            return pooled.float()
+            found: torch.Tensor = self._network(seen).float()
+            if found.ndim == 2:
+                return found
+            # A network that gives its tokens, as Virchow does: the class token, and the mean of the patches.
+            return torch.cat([found[:, 0], found[:, self._network.num_prefix_tokens :].mean(1)], 1)
         maps: torch.Tensor = (
             self._network.forward_intermediates(seen, 1, intermediates_only=True)[0].float().flip(flips)
         )
         return maps.transpose(2, 3) if view & 4 else maps
 
 
-def create_network(name: str, weights: str | None, **options: Any) -> Any:
-    if not timm.is_model(name) and not name.startswith(("hf-hub:", "hf_hub:", "local-dir:")):
-        raise HemostreamError(f"timm has no model named {name!r}. For a weights file, name its architecture too.")
-    if weights and not Path(weights).is_file():
-        raise HemostreamError(f"There is no weights file at {weights}.")
-    if weights:
-        options["pretrained_cfg_overlay"] = {"file": weights, "custom_load": False}
+def _load(name: str, weights: str | None, arguments: Mapping[str, Any] | None) -> tuple[Any, int | None, list[Any]]:
+    """The network, the image size that it was made for if it is not one of timm's own, and its mean and deviation."""
+    options = dict(arguments or {})
+    given = [options.pop(key, None) for key in ("mean", "std")]
+    needed: dict[str, Any] = {}
+    if weights and arguments is not None:
+        network, needed = network_from_file(name, weights, options)
+    else:
+        overlay = {"pretrained_cfg_overlay": {"file": weights, "custom_load": False}} if weights else {}
+        network = timm_network(name, pretrained=True, num_classes=0, **overlay, **options)
+    config = network.pretrained_cfg
+    # LayerScale where timm has none is the mark of DINOv2's training, as for UNI.
+    by_dinov2 = "init_values" in needed | options and not name.startswith(HUB_PREFIXES)
+    usual = [IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD] if by_dinov2 else [config["mean"], config["std"]]
+    statistics = [
+        default if own is None else np.broadcast_to(own, 3).astype(float).tolist()
+        for own, default in zip(given, usual, strict=True)
+    ]
+    is_brought = needed or options or name.startswith(HUB_PREFIXES)
+    return network, (options | needed).get("img_size", config["input_size"][-1]) if is_brought else None, statistics
+
+
+def _hash(settings: list[Any], network: Any) -> str:
+    content = hashlib.sha256(json.dumps(settings).encode())
+    for key, tensor in sorted(network.state_dict().items()):
+        content.update(key.encode() + tensor.numpy().tobytes())
+    return content.hexdigest()[:32]
+
+
+def _taking(network: Any, name: str, size: int, feature_maps: bool) -> Any:
+    """The network, for images of this size. Transformers have position embeddings for one."""
     try:
-        return timm.create_model(name, **options)
-    except Exception as error:  # The hub client, safetensors and torch share no base class of errors.
-        origin = weights or "the Hugging Face hub (a local file can be given with --weights)"
-        reason = str(error).strip().split("\n")[0]
-        raise HemostreamError(f"Could not load the weights of {name} from {origin}: {reason}") from error
+        if hasattr(network, "set_input_size"):
+            network.set_input_size(img_size=(size, size))
+        with torch.no_grad():
+            (network.forward_intermediates if feature_maps else network)(torch.zeros(1, 3, size, size))
+    except (AssertionError, AttributeError, RuntimeError, ValueError) as error:
+        made_for = network.pretrained_cfg["input_size"][-1]
+        raise HemostreamError(
+            f"{name} cannot encode images of {size} px{' as feature maps' if feature_maps else ''} ({reason(error)}). "
+            f"It was made for --image-size {made_for}."
+        ) from error
+    return network

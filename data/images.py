@@ -1,14 +1,17 @@
 """Decoding cell images to one size and depth."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
+from ..core.arrays import Array
 from .limits import LARGEST_IMAGE
 
 Pixels = NDArray[np.uint8]
@@ -16,18 +19,51 @@ _IMAGES_AT_ONCE = 256
 
 
 def decoded(path: Path) -> Image.Image:
-    """As RGB. Raises ValueError for a file that does not decode."""
+    """As RGB. Raises ValueError, with the reason, for a file that cannot be used."""
     try:
         with Image.open(path) as file:
             if max(file.size) > LARGEST_IMAGE:
                 raise Image.DecompressionBombError
-            if file.mode.startswith("I"):  # Pillow would clip 16-bit grey to 255 instead of scaling it.
-                return Image.fromarray((np.asarray(file) >> 8).astype(np.uint8)).convert("RGB")
-            return file.convert("RGB")
+            if not _has_further_pages(file):
+                deep = _deep_values(file, path)
+                return (file if deep is None else Image.fromarray(_in_eight_bits(deep))).convert("RGB")
     except Image.DecompressionBombError as error:
         raise ValueError(f"it is over {LARGEST_IMAGE:,} pixels on a side, so not one cell") from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, RuntimeError, SyntaxError, TypeError, ValueError) as error:
         raise ValueError("it does not decode as an image") from error
+    raise ValueError("it has several pages, which may be cells, channels or focal planes; save one cell a file")
+
+
+def _has_further_pages(file: Image.Image) -> bool:
+    """Other than thumbnails."""
+    if file.format != "TIFF" or not getattr(file, "is_animated", False):
+        return False
+    widths = [page.width for page in ImageSequence.Iterator(file)]
+    file.seek(0)
+    return max(widths[1:]) > widths[0] / 2
+
+
+def _deep_values(file: Any, path: Path) -> Array | None:
+    """Of an image with over 8 bits a channel, which Pillow would clip or, in colour, cut to its highest byte."""
+    if file.mode.startswith(("I", "F")):
+        return np.asarray(file)
+    if not file.mode.startswith("RGB") or not any(";16" in str(tile.args) for tile in file.tile):
+        return None
+    import imagecodecs
+
+    values: Array = imagecodecs.imread(path, codec=file.format.lower())
+    return values[:, :, :3]
+
+
+def _in_eight_bits(values: Array) -> Pixels:
+    """A smear's background is bright, so the largest value shows the camera's depth, which the file does not say."""
+    if not np.isfinite(values).all():
+        raise ValueError
+    peak = float(values.max())
+    if values.dtype.kind == "f" and peak < 2:
+        return np.asarray((values.clip(0, 1) * 255).round(), np.uint8)
+    bits = max(8, 2 * math.ceil(math.log2(max(1, peak) + 1) / 2))
+    return np.asarray(values.clip(0) / 2 ** (bits - 8), np.uint8)
 
 
 def central_square(image: Image.Image, size: int) -> Pixels:

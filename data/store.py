@@ -2,17 +2,20 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..core.arrow import open_arrow
-from ..core.errors import HemostreamError
+from ..core.errors import DamagedError, HemostreamError
 from ..core.files import read_versioned
 from ..core.s3 import absolute, fetch, shown
+from .barred import Barred
 from .samples import Cells, Sample
 
 FORMAT_VERSION = 2
@@ -32,6 +35,8 @@ SAMPLES_SCHEMA = pa.schema(
         "batch": pa.int32(),
         "cells": pa.int32(),
         "digest": pa.string(),
+        "stamp": pa.string(),
+        "images_digest": pa.string(),
     }
 )
 
@@ -44,6 +49,31 @@ class Place:
     batch: int
     cells: int
     digest: str
+    stamp: str | None = None
+    """Of its source files' sizes and times. While it stays, they are not read again."""
+    images_digest: str | None = None
+    """Of its source images."""
+
+
+@dataclass(frozen=True)
+class History:
+    """What a cohort remembers of earlier commands. It is stored with the table of samples, and so in one commit."""
+
+    forgotten: Barred = field(default_factory=Barred)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    """The settings with which tables were read. Later appends read theirs in the same way."""
+    withdrawn: Sequence[str] = ()
+    """Samples whose diagnosis was taken back."""
+    replaced: Mapping[str, list[str]] = field(default_factory=dict)
+    """By sample, the digests of cells that it had before."""
+
+
+def digest(cells: Cells) -> str:
+    return hashlib.sha256(np.ascontiguousarray(cells).data).hexdigest()[:32]
+
+
+def table_digest(rows: list[dict[str, Any]], history: str) -> str:
+    return hashlib.sha256(json.dumps([rows, history], default=str).encode()).hexdigest()[:32]
 
 
 def is_cohort(folder: Path) -> bool:
@@ -59,14 +89,16 @@ class Cohort:
         self.folder = fetch(self.location)
         manifest = read_versioned(self.folder / MANIFEST, "cohort", FORMAT_VERSION)
         if not is_cohort(self.folder):
-            raise HemostreamError(f"The ingest into {folder} did not finish. Run it again.")
+            raise DamagedError(f"{folder} has no {SAMPLES}. Repeat its ingest if that did not finish, or restore it.")
         self.cell_shape: tuple[int, ...] = tuple(manifest["cell_shape"])
         self.encoder: dict[str, Any] = manifest["encoder"]
-        rows = open_arrow(self.folder / SAMPLES).read_all().to_pylist()
+        rows, self.history = _read_samples(self.folder / SAMPLES)
         for row in rows:
             row["columns"] = dict(row.get("columns", ()))  # Format 1 has none.
-        self.samples = [Sample(*(row[field.name] for field in fields(Sample))) for row in rows]
-        self.places = {row["sample_id"]: Place(*(row[field.name] for field in fields(Place))) for row in rows}
+        self.samples = [Sample(*(row[own.name] for own in fields(Sample))) for row in rows]
+        placing = [own.name for own in fields(Place) if rows and own.name in rows[0]]
+        self.places = {row["sample_id"]: Place(**{name: row[name] for name in placing}) for row in rows}
+        self._verified: set[str] = set()
         self._shards: dict[str, Any] = {}
         if whole:
             self._shards = {name: open_arrow(self.folder / name) for name in {row["shard"] for row in rows}}
@@ -80,12 +112,25 @@ class Cohort:
         place = self.places[sample_id]
         if place.shard not in self._shards:
             self._shards[place.shard] = open_arrow(self.folder / place.shard)
-        return self._shards[place.shard].get_batch(place.batch)
+        try:
+            batch = self._shards[place.shard].get_batch(place.batch)
+            batch.validate()
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise self._damage(sample_id) from error
+        return batch
 
-    def cells(self, sample_id: str) -> Cells:
-        """A read-only view of the mapped file: nothing is copied."""
+    def cells(self, sample_id: str, *, verify: bool = True) -> Cells:
+        """A read-only view of the mapped file: nothing is copied. The first reading checks them against their hash."""
         flat: Cells = self.batch(sample_id).column("features").flatten().to_numpy(zero_copy_only=True)
+        if verify and sample_id not in self._verified:
+            if digest(flat) != self.places[sample_id].digest:
+                raise self._damage(sample_id)
+            self._verified.add(sample_id)
         return flat.reshape(-1, *self.cell_shape)
+
+    def _damage(self, sample_id: str) -> DamagedError:
+        shard = self.folder / self.places[sample_id].shard
+        return DamagedError(f"{shard} is damaged in the cells of {sample_id}. Restore it, or ingest again.")
 
     def images(self, sample_id: str) -> list[str | None]:
         """Each cell's source image, if it has one."""
@@ -101,6 +146,21 @@ class Cohort:
             rows.append([*facts, self.places[sample.sample_id].digest, *kept])
         rows.sort()
         return hashlib.sha256(json.dumps([self.cell_shape, rows]).encode()).hexdigest()[:16]
+
+
+def _read_samples(path: Path) -> tuple[list[dict[str, Any]], History]:
+    try:
+        table = open_arrow(path).read_all()
+        table.validate(full=True)
+        rows, notes = table.to_pylist(), table.schema.metadata
+        if not notes:  # Format 1
+            return rows, History()
+        if table_digest(rows, notes[b"history"].decode()) != notes[b"digest"].decode():
+            raise ValueError
+    except (pa.ArrowException, OSError, KeyError, OverflowError, ValueError) as error:
+        raise DamagedError(f"{path} is damaged. Restore it, or ingest again.") from error
+    history = json.loads(notes[b"history"])
+    return rows, History(**history | {"forgotten": Barred(**history["forgotten"])})
 
 
 def _reopen(location: Path, fingerprint: str) -> Cohort:

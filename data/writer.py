@@ -1,25 +1,37 @@
 """Writing a cohort. Shards never change once written, and replacing the table of samples is the only commit."""
 
-import hashlib
+import json
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from ..core.arrow import arrow_writer, write_arrow
-from ..core.files import write_json
+from ..core.arrow import arrow_writer, open_arrow, write_arrow
+from ..core.files import read_json, write_json
 from .samples import Cells, Sample
-from .store import FORMAT_VERSION, MANIFEST, SAMPLES, SAMPLES_SCHEMA, Cohort, Place
+from .store import (
+    FORMAT_VERSION,
+    MANIFEST,
+    SAMPLES,
+    SAMPLES_SCHEMA,
+    Cohort,
+    History,
+    Place,
+    digest,
+    is_cohort,
+    table_digest,
+)
 
 SHARD_BYTES = 256 * 2**20
 JOURNAL = ".encoded"
+PENDING = "pending.json"
+"""While a command writes: the shards that its commit deletes unless they are in use. No others are ever deleted."""
 CONTACT_SHEET = "contact-sheet.jpg"
 
 
@@ -35,10 +47,6 @@ class Bag:
 def write_manifest(folder: Path, cell_shape: Sequence[int], encoder: Mapping[str, Any]) -> None:
     manifest = {"format": "cohort", "format_version": FORMAT_VERSION, "cell_shape": cell_shape, "encoder": encoder}
     write_json(folder / MANIFEST, manifest)
-
-
-def digest(cells: Cells) -> str:
-    return hashlib.sha256(np.ascontiguousarray(cells).data).hexdigest()[:32]
 
 
 def write_shards(folder: Path, bags: Iterable[Bag]) -> dict[str, Place]:
@@ -59,6 +67,7 @@ def write_shards(folder: Path, bags: Iterable[Bag]) -> dict[str, Place]:
 class _Shard:
     def __init__(self, folder: Path, like: Cells, stack: ExitStack) -> None:
         self._name = f"cells-{uuid.uuid4().hex[:12]}.arrow"
+        _add_pending(folder, [self._name])
         self._width = like[0].size
         features = pa.list_(pa.from_numpy_dtype(like.dtype), self._width)
         self._schema = pa.schema({"features": features, "image": pa.string()})
@@ -76,24 +85,52 @@ class _Shard:
         return Place(self._name, self._batches - 1, len(bag.cells), digest(bag.cells))
 
 
-def commit(folder: Path, samples: Iterable[Sample], places: Mapping[str, Place]) -> None:
-    """Make `samples` the cohort's content, then delete the shards that none of them uses."""
+def pending_shards(folder: Path) -> list[str]:
+    return list(read_json(folder / PENDING)["shards"]) if (folder / PENDING).exists() else []
+
+
+def _add_pending(folder: Path, shards: Iterable[str]) -> None:
+    write_json(folder / PENDING, {"shards": sorted({*pending_shards(folder), *shards})})
+
+
+def commit(
+    folder: Path, samples: Iterable[Sample], places: Mapping[str, Place], history: History | None = None
+) -> None:
+    """Make `samples` the cohort's content, then delete its own shards that none of them uses."""
     rows = [vars(sample) | vars(places[sample.sample_id]) for sample in sorted(samples, key=lambda s: s.sample_id)]
-    write_arrow(folder / SAMPLES, pa.Table.from_pylist(rows, SAMPLES_SCHEMA))
-    shutil.rmtree(folder / JOURNAL, ignore_errors=True)
     used = {row["shard"] for row in rows}
-    for path in chain(folder.glob("cells-*.arrow"), folder.glob(".cells-*.partial")):
-        if path.name not in used:
-            path.unlink()
+    if is_cohort(folder):
+        _add_pending(folder, set(open_arrow(folder / SAMPLES).read_all()["shard"].to_pylist()) - used)
+    table, past = pa.Table.from_pylist(rows, SAMPLES_SCHEMA), json.dumps(asdict(history or History()))
+    notes = {"history": past, "digest": table_digest(table.to_pylist(), past)}
+    write_arrow(folder / SAMPLES, table.replace_schema_metadata(notes))
+    shutil.rmtree(folder / JOURNAL, ignore_errors=True)
+    for name in set(pending_shards(folder)) - used:
+        for path in (folder / Path(name).name, folder / f".{Path(name).name}.partial"):
+            path.unlink(missing_ok=True)
+    (folder / PENDING).unlink(missing_ok=True)
 
 
-def remove_patient(cohort: Cohort, patient_id: str) -> int:
-    """Write the shards that hold the patient's cells again without them, and delete the old ones."""
-    others = [sample for sample in cohort.samples if sample.patient_id != patient_id]
-    shards = {cohort.places[sample.sample_id].shard for sample in cohort.samples if sample.patient_id == patient_id}
-    moving = [sample.sample_id for sample in others if cohort.places[sample.sample_id].shard in shards]
-    moved = write_shards(cohort.folder, (Bag(name, cohort.cells(name), cohort.images(name)) for name in moving))
-    if shards:
+def remove_samples(cohort: Cohort, names: Collection[str], history: History) -> None:
+    """Write every shard that holds cells of no remaining sample again without them, and delete the old one."""
+    places = {name: place for name, place in cohort.places.items() if name not in names}
+    batches = Counter(place.shard for place in places.values())
+    unclean = {name for name in batches if _batches_in(cohort.folder / name) > batches[name]}
+    moving = [name for name, place in places.items() if place.shard in unclean]
+    # Damage in others' cells must neither block this nor be hidden by it, so they keep their digests.
+    bags = (Bag(name, cohort.cells(name, verify=False), cohort.images(name)) for name in moving)
+    for name, moved in write_shards(cohort.folder, bags).items():
+        places[name] = replace(places[name], shard=moved.shard, batch=moved.batch)
+    if names:
         (cohort.folder / CONTACT_SHEET).unlink(missing_ok=True)  # It may show their cells.
-    commit(cohort.folder, others, cohort.places | moved)
-    return len(cohort.samples) - len(others)
+    history = replace(
+        history,
+        withdrawn=[name for name in history.withdrawn if name in places],
+        replaced={name: digests for name, digests in history.replaced.items() if name in places},
+    )
+    write_manifest(cohort.folder, cohort.cell_shape, cohort.encoder)  # It may be of an earlier format.
+    commit(cohort.folder, (sample for sample in cohort.samples if sample.sample_id in places), places, history)
+
+
+def _batches_in(shard: Path) -> int:
+    return int(open_arrow(shard).num_record_batches) if shard.exists() else 0

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d
 
-from ..core.errors import HemostreamError
-from ..data.encoders import create_network
+from ..core.errors import HemostreamError, reason
+from ..data.weights import create_network
 from .settings import TIMM_NAMES
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -96,8 +96,8 @@ def _alexnet(light: bool, pretrained: bool, weights: str | None) -> tuple[nn.Mod
                 load_state_dict(weights) if weights else AlexNet_Weights.DEFAULT.get_state_dict(weights_only=True)
             )
     except Exception as error:  # urllib, safetensors and torch share no base class of errors.
-        reason = str(error).strip().split("\n")[0]
-        raise HemostreamError(f"Could not load alexnet's weights from {weights or 'torchvision'}: {reason}") from error
+        origin = weights or "torchvision"
+        raise HemostreamError(f"Could not load alexnet's weights from {origin}: {reason(error)}") from error
     network.avgpool = _AdaptivePool(6)
     network.classifier[-1] = nn.Identity()
     return (network.features, 256) if light else (network, 4096)

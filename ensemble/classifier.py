@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..core import hardware
 from ..core.arrays import Array
-from ..core.files import read_versioned, write_json
+from ..core.files import file_digest, read_versioned, require_intact, write_json
 from ..core.tensors import load_tensors, save_tensors
 from ..data.crops import Crop
 from ..data.images import Pixels
@@ -50,12 +50,14 @@ def save_classifier(
     (folder / MANIFEST).unlink(missing_ok=True)
     save_tensors(folder / WEIGHTS, network.state_dict())
     manifest = {"pair": pair, "light": light, "classes": classes, "crop": asdict(crop)}
+    manifest["digest"] = file_digest(folder / WEIGHTS)
     write_json(folder / MANIFEST, {"format": "classifier", "format_version": FORMAT_VERSION, **manifest})
 
 
 class CellClassifier:
     def __init__(self, folder: Path) -> None:
         manifest = read_versioned(folder / MANIFEST, "classifier", FORMAT_VERSION)
+        require_intact(folder / WEIGHTS, manifest.get("digest"))
         self.classes: list[str] = manifest["classes"]
         crop = Crop(**manifest["crop"])
         light = manifest["light"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import HemostreamError
+from ..core.files import file_digest
 from ..data.ingest.sources import find_images
 from ..data.ingest.spreadsheets import read_table, tidy
 from ..data.limits import MOST_CLASSES
@@ -35,6 +36,10 @@ class ImageFolder:
             (own.path.relative_to(self.root).as_posix(), own.label, own.path.stat().st_size) for own in self.labelled
         ]
         return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
+
+    def digest(self) -> str:
+        """Of the images' content, which `fingerprint` leaves out."""
+        return hashlib.sha256(repr([file_digest(own.path) for own in self.labelled]).encode()).hexdigest()[:32]
 
 
 def find_labelled(root: Path) -> ImageFolder:

@@ -7,13 +7,13 @@ import yaml
 
 from ..cluster.job import Job
 from ..core.errors import HemostreamError, refuse, some
-from ..core.files import amend, claim, require_empty, write_json, write_text
+from ..core.files import amend, claim, read_json, require_empty, write_json, write_text
 from ..core.progress import Progress, log
 from ..core.validation import checked, parse
 from ..data.crops import Crop, window_side
 from ..search_spaces.folder import BEST_FILE
 from ..search_spaces.settings import SearchLimits
-from ..search_spaces.space import Space, ranges_with
+from ..search_spaces.space import Space, ranges_with, whole_settings
 from ..sim.folder import CONFIG_FILE, SUMMARY_FILE, library_versions
 from .backbones import SMALLEST_IMAGE, Backbone
 from .folder import FORMAT_VERSION, IMAGES, Ensemble
@@ -42,7 +42,7 @@ def checked_space(settings: EnsembleSettings) -> Space:
     refuse("These settings do not go together:", problems)
     checked(settings.recipe())
     usual = asdict(settings.recipe(PAPER_OPTIMUM))
-    space = Space.of(ranges_with("ensemble", settings.space), usual)
+    space = Space.of(ranges_with("ensemble", settings.space), usual, whole_settings(ImageRecipe))
     for choice in space.extremes():
         parse(ImageRecipe, usual | choice, "searchable setting")
     return space
@@ -53,7 +53,8 @@ def run_ensemble(
 ) -> Ensemble:
     out = job.out.path
     fixed = {name: value for name, value in asdict(settings).items() if name not in _FREE_TO_CHANGE}
-    notes = {"images": str(images.root), **library_versions()}
+    digest = images.digest()
+    notes = {"images": str(images.root), "images_digest": digest, **library_versions()}
     if not (out / CONFIG_FILE).exists():  # The folder is claimed only once the settings have proved usable.
         require_empty(out, but=IMAGES)
         for name in set(settings.networks) & set(settings.pretrained):
@@ -61,6 +62,8 @@ def run_ensemble(
         notes |= _read_images(out / IMAGES, images, settings, progress)
     identity = {"settings": fixed, "images_fingerprint": images.fingerprint()}
     claim(out / CONFIG_FILE, "ensemble", FORMAT_VERSION, identity, notes, beside=IMAGES)
+    if read_json(out / CONFIG_FILE).get("images_digest", digest) != digest:  # Release 0.3.0 recorded none.
+        raise HemostreamError(f"Images in {images.root} have changed since {out} was started. Choose another --out.")
     table = ImageTable(out / IMAGES)
     log.info("%d images of %s, split by %s.", len(table), some(table.classes), Ensemble(out).config["split"])
     amend(out / CONFIG_FILE, {"searched": list(space.distributions)})

@@ -92,7 +92,7 @@ class Metrics:
     def class_auroc(self) -> Floats:
         """One class against the rest."""
         areas = np.full(self._actual.shape, np.nan)
-        for label, values in enumerate(self._predictions.probabilities(self.classes).T):
+        for label, values in enumerate(self._predictions.odds(self.classes).T):
             areas[..., label] = auroc(values, self._labels == label, self._weights)
         return areas
 

@@ -32,6 +32,11 @@ STREAM_SCHEMA = pa.schema(
 """Of a simulation. `classes` gives the order of a row's `probabilities`."""
 
 
+def likeliest(classes: Sequence[str], probabilities: Array) -> list[str | None]:
+    """For each row of `probabilities` (rows, classes). Those that are not finite name no class."""
+    return [classes[row.argmax()] if len(row) and np.isfinite(row).all() else None for row in probabilities]
+
+
 @dataclass(frozen=True)
 class Predictions:
     """Any table with the columns `label`, `predicted`, `probabilities` and `classes`."""
@@ -93,7 +98,16 @@ class Predictions:
 
     def probabilities(self, classes: Sequence[str]) -> Array:
         """(rows, classes). A class that the model lacked has probability 0."""
+        return self._dense(*self._flat_probabilities(), classes)
+
+    def odds(self, classes: Sequence[str]) -> Array:
+        """In the order of `probabilities`. Those that are rounded to 1 are told apart by the rest of their row."""
         rows, values = self._flat_probabilities()
+        values, is_near_one = values.astype(float), values > 0.99
+        rest = np.bincount(rows, values * ~is_near_one, len(self))[rows].clip(1e-300, 0.01)
+        return self._dense(rows, values / np.where(is_near_one, rest, 1 - values), classes)
+
+    def _dense(self, rows: Array, values: Array, classes: Sequence[str]) -> Array:
         dense = np.zeros((len(self), len(classes) + 1))
         dense[rows, _positions(pc.list_flatten(self.table["classes"]), classes)] = values
         return dense[:, :-1]

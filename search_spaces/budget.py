@@ -19,9 +19,10 @@ from ..sim.arrivals import plan
 from ..sim.folder import CONFIG_FILE, provenance
 from ..sim.replay import Replay
 from ..sim.settings import SimulationSettings
+from ..sim.splits import split_identity
 from ..trainers.defaults import resolved
 from ..trainers.model import Model
-from ..trainers.registry import has_network
+from ..trainers.registry import find_method, has_network
 from ..trainers.settings import ADDED_SETTINGS, ModelSettings
 from .folder import BEST_FILE, CONFIRMATION, FORMAT_VERSION, TEST, Search
 from .grid import trial_name
@@ -31,7 +32,7 @@ from .overrides import OPTION
 from .pruning import should_prune
 from .search import Proposal, search
 from .settings import SearchSettings
-from .space import Space, ranges_with
+from .space import Space, ranges_with, whole_settings
 from .sweep import run_sweep
 from .trials import read_trials, results_of
 
@@ -49,7 +50,8 @@ def plan_search(settings: SearchSettings, cohort: Cohort) -> tuple[Ladder, Param
         raise HemostreamError("arrival_accuracy needs daily, weekly or monthly arrivals.")
     base = resolved(replace(SimulationSettings(**given(settings, SimulationSettings)), score_on="validation"))
     ranges = _ranges(settings)
-    space = Space.of(ranges, asdict(base))
+    whole = whole_settings(ModelSettings) | whole_settings(find_method(base.method).Options, OPTION)
+    space = Space.of(ranges, asdict(base), whole)
     plan(cohort.samples, base)
     earlier = Search(fetch(settings.start_from)).front() if settings.start_from else []
     if not ranges:  # Further trials at a budget would be the same.
@@ -73,6 +75,7 @@ def claim_search(out: Path, cohort: Cohort, ladder: Ladder, ranges: Params) -> N
     """Record what `out` is for, or check that this only widens the search that is there."""
     settings = ladder.settings
     identity = {"settings": ladder.base, "metric": settings.metric, "cohort_fingerprint": cohort.fingerprint}
+    identity |= split_identity(cohort.samples, SimulationSettings(**ladder.base))
     claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(cohort), assumed=ADDED_SETTINGS)
     if lost := {trial.settings["budget"] for trial in read_trials(out)} - set(settings.budgets):
         raise HemostreamError(f"{out} holds a search that also has K = {some(sorted(lost))}. It can only be widened.")

@@ -1,9 +1,10 @@
 """What a search may choose: a range or a list of values for each setting, as YAML gives them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, get_type_hints
 
 import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -22,14 +23,21 @@ def ranges_with(usual: str | None, own: Params) -> Params:
     return {name: values for name, values in (ranges | own).items() if values is not None}
 
 
+def whole_settings(kind: Any, prefix: str = "") -> set[str]:
+    """The names of those of `kind`'s settings that are whole numbers."""
+    return {prefix + name for name, own in get_type_hints(kind).items() if own in (int, int | None)}
+
+
 @dataclass(frozen=True)
 class Space:
     distributions: dict[str, BaseDistribution]
 
     @classmethod
-    def of(cls, ranges: Params, settings: Params) -> "Space":
-        """A range is of whole numbers if the value in `settings` is one."""
-        return cls({name: _distribution(name, given, value_of(settings, name)) for name, given in ranges.items()})
+    def of(cls, ranges: Params, settings: Params, whole: Collection[str]) -> "Space":
+        """Only the settings named in `whole` get whole numbers, however a range is written."""
+        return cls(
+            {name: _distribution(name, own, value_of(settings, name), name in whole) for name, own in ranges.items()}
+        )
 
     def extremes(self) -> list[Params]:
         """Each choice and each end of a range, for checking that the settings allow it."""
@@ -67,7 +75,7 @@ def _holds(kind: BaseDistribution, value: Any) -> bool:
     return value is not None and bool(vars(kind)["low"] <= value <= vars(kind)["high"])
 
 
-def _distribution(name: str, given: Any, usual: Any) -> BaseDistribution:
+def _distribution(name: str, given: Any, usual: Any, whole: bool) -> BaseDistribution:
     try:
         if isinstance(given, list):
             return CategoricalDistribution([float(value) if isinstance(usual, float) else value for value in given])
@@ -75,7 +83,7 @@ def _distribution(name: str, given: Any, usual: Any) -> BaseDistribution:
             raise ValueError(f"it has {', '.join(given)}")
         low, high = float(given["low"]), float(given["high"])
         log = bool(given.get("log"))
-        if isinstance(usual, int) or (usual is None and low.is_integer() and high.is_integer()):
+        if whole:
             return IntDistribution(int(low), int(high), log=log)
         return FloatDistribution(low, high, log=log)
     except (AttributeError, TypeError, ValueError) as error:

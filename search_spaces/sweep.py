@@ -69,8 +69,8 @@ def run_sweep(
     outcomes = {name: recorded.get(name) or collect(name) for name in done}
     pending = [Task(name, settings) for name, settings in trials.items() if name not in outcomes]
     out.mkdir(exist_ok=True)
-    for task in pending:
-        run_folder(out, task.name).mkdir(parents=True, exist_ok=True)
-        claim_run(run_folder(out, task.name), cohort, task.config)
+    for name, settings in trials.items():
+        run_folder(out, name).mkdir(parents=True, exist_ok=True)
+        claim_run(run_folder(out, name), cohort, settings)
     record()
     run_list(job, simulate, pending, finished)

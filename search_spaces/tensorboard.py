@@ -1,10 +1,10 @@
 """Scalars for TensorBoard, in the folder `tensorboard` of an output."""
 
 import math
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..core.files import delete_own
 from ..evaluation.continual import holdouts
 from ..evaluation.metrics import Metrics
 from ..sim.folder import Run
@@ -16,7 +16,7 @@ def write_scalars(out: Path, name: str, series: Mapping[str, Mapping[int, float 
     from tensorboardX import SummaryWriter
 
     folder = out / "tensorboard" / name
-    shutil.rmtree(folder, ignore_errors=True)
+    delete_own(folder, ["events.out.tfevents.*"])
     # With a bounded queue, a writer whose thread has met a full disk would wait for ever.
     with SummaryWriter(str(folder.resolve()), max_queue=0) as writer:
         for tag, values in series.items():

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ..cluster.resources import Resources
 from ..core.settings import Device, Settings, optional, same_as, setting
+from ..data.ingest.settings import IngestSettings
 from ..trainers.settings import BagTrainingSettings, ModelSettings
 
 _MODELS = "the model's own, or for a new one as in simulate"
@@ -26,6 +27,7 @@ class UpdateSettings(BagTrainingSettings):
     seed: int | None = optional(ModelSettings, "seed", _MODELS)
     as_of: dt.date | None = setting(None, "learn only diagnoses confirmed by this date (default: all)")
     check: Path | None = setting(None, "cohort of patients to check the update on; they are not learned")
+    release_checks: bool = setting(False, "from now on, learn the patients of earlier check sets too")
     tolerance: float = setting(0.1, "hold the update back if a class's recall on them falls by more", ge=0, le=1)
     keep: int = setting(30, "versions of the model to keep", ge=2)
     device: Device = same_as(Resources, "device")
@@ -35,10 +37,12 @@ class UpdateSettings(BagTrainingSettings):
 class PredictSettings(Settings):
     review_below: float = setting(0.0, "send samples to manual review whose confidence is below this", ge=0, le=1)
     attended: int = setting(5, "how many of the most attended cells to name", ge=0)
-    table: Path | None = setting(
-        None, "table with the samples' covariates, if the model has any (default: the cohort's)"
-    )
+    table: Path | None = setting(None, "table with the samples' ids, and their covariates if the model has any")
     id_column: str | None = setting(None, "its column of sample ids, if the name is not a common one")
+    sample_depth: int | None = setting(
+        None, "how many levels below the source the samples' folders are; 0 if it is one sample", ge=0
+    )
+    feature_file: str | None = same_as(IngestSettings, "feature_file")
     encoder: str | None = setting(None, "name of what made the feature files, to check against the model's")
     weights: str | None = setting(None, "where the encoder's weights file is now, if it has moved")
     device: Device = same_as(Resources, "device")

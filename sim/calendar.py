@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..core.errors import HemostreamError, some
 from ..core.hashing import stable_uniform
 from ..data.samples import Sample
+from ..data.timeline import require_plausible_dates
 from .settings import SimulationSettings
 
 FIRST_DAY = dt.date(2025, 1, 1)
@@ -14,6 +15,7 @@ FIRST_DAY = dt.date(2025, 1, 1)
 
 def with_dates(samples: Sequence[Sample], settings: SimulationSettings) -> list[Sample]:
     """Every sample with `received`, and every labelled one with `diagnosed`."""
+    require_plausible_dates(samples)
     undated = [sample.sample_id for sample in samples if not sample.received]
     if not any(sample.received or sample.diagnosed for sample in samples):
         samples = _seeded(samples, settings)

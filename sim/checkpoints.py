@@ -4,11 +4,11 @@ Each holds the steps and predictions since the one before, so a checkpoint's cos
 last two keep their model.
 """
 
-import shutil
 from pathlib import Path
 
 from ..core.arrow import read_rows, write_rows
 from ..core.errors import HemostreamError
+from ..core.files import delete_own
 from ..core.progress import log
 from ..evaluation.predictions import Predictions
 from ..trainers import snapshot
@@ -16,12 +16,13 @@ from .folder import PREDICTIONS_FILE, STEPS_FILE
 from .records import STEPS, StepRecord
 from .replay import Replay
 
-_TABLES = (PREDICTIONS_FILE, STEPS_FILE)
+_FILES = (*snapshot.FILES, PREDICTIONS_FILE, STEPS_FILE)
+_NUMBERED = "[0-9]" * 6
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, run: Path) -> None:
+        self.folder = run / "checkpoints"
         self._saved_steps = 0
         self._saved_parts = 0
 
@@ -32,11 +33,11 @@ class Checkpoints:
         Predictions.concat(replay.parts[self._saved_parts :]).write(unfinished / PREDICTIONS_FILE)
         write_rows(unfinished / STEPS_FILE, replay.steps[self._saved_steps :], STEPS)
         whole = self._path(len(replay.steps))
-        shutil.rmtree(whole, ignore_errors=True)
+        delete_own(whole, _FILES)
         unfinished.rename(whole)
         for older in self._with_models():
             if older not in (whole, self._path(self._saved_steps)):
-                _drop_model(older)
+                delete_own(older, snapshot.FILES)
         self._mark_saved(replay)
 
     def resume(self) -> Replay | None:
@@ -50,6 +51,11 @@ class Checkpoints:
                 self._mark_saved(replay)
                 return replay
         return None
+
+    def delete(self) -> None:
+        for checkpoint in [*self.folder.glob(_NUMBERED), self.folder / "partial"]:
+            delete_own(checkpoint, _FILES)
+        delete_own(self.folder, [])
 
     def _load(self, last: Path) -> Replay:
         replay = Replay(snapshot.load(last))
@@ -66,13 +72,7 @@ class Checkpoints:
         self._saved_parts = len(replay.parts)
 
     def _with_models(self) -> list[Path]:
-        return sorted(path.parent for path in self.folder.glob(f"[0-9]*/{snapshot.STATE}"))
+        return sorted(path.parent for path in self.folder.glob(f"{_NUMBERED}/{snapshot.STATE}"))
 
     def _path(self, step: int) -> Path:
         return self.folder / f"{step:06d}"
-
-
-def _drop_model(checkpoint: Path) -> None:
-    for path in checkpoint.iterdir():
-        if path.name not in _TABLES:
-            path.unlink()

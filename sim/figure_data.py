@@ -54,7 +54,7 @@ def _attended(replay: Replay, cohort: Cohort) -> Iterator[AttendedCell]:
     wrong = final.filter(~Metrics(final).correct())
     for name, label, predicted in zip(*map(wrong.column, ("sample_id", "label", "predicted")), strict=True):
         images = cohort.images(name)
-        if not images[0]:
+        if not images[0] or images[0].isdigit():  # Rows of a feature file.
             continue
         prediction = replay.model.method.predict([cohort.cells(name)])
         for attention in prediction.attention or ():

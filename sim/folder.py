@@ -18,6 +18,7 @@ from ..evaluation.predictions import Predictions
 from ..trainers.settings import ADDED_SETTINGS
 from .records import AttendedCell, KeptCell, RunSummary, StepRecord
 from .settings import SimulationSettings
+from .splits import split_identity
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -42,6 +43,7 @@ def provenance(cohort: Cohort) -> dict[str, Any]:
 
 def claim_run(out: Path, cohort: Cohort, settings: SimulationSettings) -> None:
     identity = {"settings": asdict(settings), "cohort_fingerprint": cohort.fingerprint}
+    identity |= split_identity(cohort.samples, settings)
     claim(out / CONFIG_FILE, "run", FORMAT_VERSION, identity, provenance(cohort), assumed=ADDED_SETTINGS)
 
 

@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from ..core import distributed
 from ..data.samples import Sample
 from ..data.store import Cohort
-from ..evaluation.predictions import STREAM_SCHEMA, Predictions
+from ..evaluation.predictions import STREAM_SCHEMA, Predictions, likeliest
 from ..evaluation.summary import summarise
 from ..trainers.model import Model
 from .arrivals import Plan
@@ -81,8 +82,8 @@ class Replay:
             "split": [sample.split for sample in samples],
             "task": [sample.label and plan.task_of.get(sample.label, sample.label) for sample in samples],
             "label": [sample.label for sample in samples],
-            "predicted": [classes[row.argmax()] if classes else None for row in prediction.probabilities],
-            "probabilities": prediction.probabilities.tolist(),
+            "predicted": likeliest(classes, prediction.probabilities),
+            "probabilities": np.nan_to_num(prediction.probabilities, posinf=0).tolist(),
             "classes": [classes] * count,
             "novelty": [None] * count if prediction.novelty is None else prediction.novelty.tolist(),
         }

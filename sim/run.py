@@ -1,10 +1,10 @@
 """Running a simulation into its folder, with checkpoints. A test, a Train worker and a Tune trial all call `run`."""
 
-import shutil
 from pathlib import Path
 
 from ..core import distributed, hardware
 from ..core.arrow import write_rows
+from ..core.errors import HemostreamError
 from ..core.files import amend, write_json
 from ..core.progress import Progress, quiet
 from ..core.s3 import working_in
@@ -27,8 +27,13 @@ def run(cohort: Cohort, settings: SimulationSettings, out: Path, progress: Progr
         folder = mirror.path
         if (folder / SUMMARY_FILE).exists():
             return
+        forgotten = ModelFolder.open_or_new(folder / "model").forgotten
+        if any(forgotten.bars(sample, cohort.places[sample.sample_id].digest) for sample in cohort.samples):
+            raise HemostreamError(
+                "This run has forgotten a patient whom its cohort still has. Forget them there, and start a new run."
+            )
         stream = plan(cohort.samples, settings)
-        checkpoints = Checkpoints(folder / "checkpoints")
+        checkpoints = Checkpoints(folder)
         replay = checkpoints.resume() or Replay(Model(settings, cohort.cell_shape, cohort.encoder))
         timer = CheckpointTimer()
         for done in replay.play(stream, cohort):
@@ -39,12 +44,14 @@ def run(cohort: Cohort, settings: SimulationSettings, out: Path, progress: Progr
             progress(done, len(stream.steps))
         if distributed.is_rank_zero():
             _write_results(replay, cohort, folder)
-            shutil.rmtree(checkpoints.folder, ignore_errors=True)
+            checkpoints.delete()
 
 
 def _write_results(replay: Replay, cohort: Cohort, folder: Path) -> None:
     """The summary comes last, and shows that the run has finished."""
-    ModelFolder(folder / "model").add(replay.model, "simulation")
+    model_folder = ModelFolder.open_or_new(folder / "model")
+    if not model_folder.versions:  # Else a killed run has saved it, and it may have been updated since.
+        model_folder.add(replay.model, "simulation")
     write_figure_data(replay, cohort, folder)
     replay.predictions.write(folder / PREDICTIONS_FILE)
     write_rows(folder / STEPS_FILE, replay.steps, STEPS)

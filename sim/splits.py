@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..core.errors import HemostreamError
 from ..data.samples import Sample
-from ..data.stratification import TEST_SHARE, draw_patients, fold_patients
+from ..data.stratification import TEST_SHARE, draw_patients, fold_patients, is_dated
 from .settings import SimulationSettings
 
 
@@ -39,3 +39,10 @@ def assign_splits(samples: Sequence[Sample], settings: SimulationSettings) -> li
 
 def _move(samples: Sequence[Sample], patients: set[str], split: str) -> list[Sample]:
     return [replace(sample, split=split if sample.patient_id in patients else "train") for sample in samples]
+
+
+def split_identity(samples: Sequence[Sample], settings: SimulationSettings) -> dict[str, str]:
+    """For a folder's record. Release 0.3.0 drew other patients from a dated cohort, and the two must not be mixed."""
+    has_own = any(sample.label and sample.split == "validation" for sample in samples) and settings.holdout is None
+    draws = settings.holdout or settings.folds or (settings.score_on == "validation" and not has_own)
+    return {"patients_drawn": "as they came"} if draws and is_dated(samples) else {}

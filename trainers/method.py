@@ -109,6 +109,9 @@ class Method(ABC):
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         """Called only after the first `learn`. Must not change the state."""
 
+    def unlearn(self, bags: Sequence[Cells], labels: Array) -> None:  # noqa: B027 (most methods cannot)
+        """Take samples whose diagnosis is revised or withdrawn out of any statistics. Their rows are erased for it."""
+
     def kept(self, serial: int, bag: Cells) -> Array:
         """(cells,): which cells of a learned sample are in the memory. Only reports ask."""
         return np.zeros(len(bag), bool)

@@ -31,9 +31,15 @@ class Learned:
     sample_id: str
     patient_id: str
     label: str
+    digest: str = ""
+    """Of its cells. Format 1 has none."""
 
 
 ERASED = Learned("", "", "")
+
+
+def entry_of(sample: Sample, cohort: Cohort) -> Learned:
+    return Learned(sample.sample_id, sample.patient_id, str(sample.label), cohort.places[sample.sample_id].digest)
 
 
 class Model:
@@ -50,6 +56,8 @@ class Model:
         self.covariates = CovariateExpert(settings.covariates, room) if settings.covariates else None
         self.classes: list[str] = []
         self.learned: list[Learned] = []
+        self.retired: set[str] = set()
+        """Classes that have no learned sample left. They are never diagnosed."""
         self.last_day: dt.date | None = None
 
     def learn(self, samples: Sequence[Sample], cohort: Cohort, day: dt.date | None) -> None:
@@ -59,7 +67,8 @@ class Model:
         new = sorted({str(sample.label) for sample in samples} - set(self.classes))
         self.classes += new
         first = len(self.learned)
-        self.learned += [Learned(sample.sample_id, sample.patient_id, str(sample.label)) for sample in samples]
+        self.learned += [entry_of(sample, cohort) for sample in samples]
+        self.retired -= {sample.label for sample in samples}
         starts_task = bool(new) or not same_month(day, self.last_day)
         self.last_day = day or self.last_day
         if self.method.keeps_everything:
@@ -105,16 +114,23 @@ class Model:
                 self.method.memory[name] = rows.take(np.flatnonzero(~np.isin(rows["sample"], list(serials))))
         self.method.derived = None
         self.learned = [ERASED if serial in serials else entry for serial, entry in enumerate(self.learned)]
+        self.retire_empty_classes()
+
+    def retire_empty_classes(self) -> None:
+        self.retired = set(self.classes) - {entry.label for entry in self.learned}
 
     def predict(self, bags: Sequence[Cells], columns: Sequence[Columns] = ()) -> Prediction:
         """`columns` has each bag's kept columns. Only a model with covariates needs them."""
         if not self.classes or not bags:
             return Prediction(np.zeros((len(bags), len(self.classes)), np.float32))
         prediction = self.method.predict(bags)
-        if not self.covariates:
-            return prediction
-        combined = self.covariates.combined(self.method.memory, prediction.probabilities, columns)
-        return prediction._replace(probabilities=combined)
+        probabilities = prediction.probabilities
+        if self.covariates:
+            probabilities = self.covariates.combined(self.method.memory, probabilities, columns)
+        if 0 < len(self.retired) < len(self.classes):
+            probabilities = np.where([name in self.retired for name in self.classes], 0, probabilities.clip(1e-37))
+            probabilities /= probabilities.sum(1, keepdims=True)
+        return prediction._replace(probabilities=probabilities)
 
     def predict_samples(self, samples: Sequence[Sample], cohort: Cohort) -> Prediction:
         return self.predict(

@@ -92,6 +92,11 @@ class Pooling(nn.Module):
 
     def attend(self, embeddings: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         pooled, attention = self.aggregator(embeddings, mask)
+        if (pooled.shape, attention.shape) != ((len(embeddings), self.width), embeddings.shape[:2]):
+            raise HemostreamError(
+                f"For embeddings of shape {tuple(embeddings.shape)}, {type(self.aggregator).__name__} gave "
+                f"{tuple(pooled.shape)} and {tuple(attention.shape)}. It must give (bags, width) and (bags, cells)."
+            )
         return pooled.float(), attention.float()
 
     def _embed(self, cells: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """One state of a model, as a folder of JSON, safetensors and Arrow files."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.arrow import open_arrow, write_arrow
-from ..core.files import read_json, write_json
+from ..core.files import file_digest, read_json, require_intact, write_json
 from ..core.tensors import load_tensors, save_tensors
 from .memory import Rows
 from .migrations import StoredModel, from_format_1
@@ -21,6 +21,7 @@ FORMAT_VERSION = 2
 STATE = "state.json"
 LEARNED = "learned.arrow"
 WEIGHTS = "weights.safetensors"
+FILES = (STATE, LEARNED, WEIGHTS, "memory-*.arrow")
 
 
 def save(model: Model, folder: Path) -> None:
@@ -38,12 +39,29 @@ def save(model: Model, folder: Path) -> None:
         "classes": model.classes,
         "last_day": model.last_day and model.last_day.isoformat(),
         "memory": list(model.method.memory),
+        "digests": {name: file_digest(folder / name) for name in _file_names(model.method.memory)},
     }
     write_json(folder / STATE, state)
 
 
+def _file_names(tables: Iterable[str]) -> list[str]:
+    return [LEARNED, WEIGHTS, *(f"memory-{name}.arrow" for name in tables)]
+
+
+def _state(folder: Path) -> dict[str, Any]:
+    require_intact(folder / STATE, None)
+    return read_json(folder / STATE)
+
+
+def learned_in(folder: Path) -> list[Learned]:
+    require_intact(folder / LEARNED, _state(folder).get("digests", {}).get(LEARNED))
+    return [Learned(**row) for row in open_arrow(folder / LEARNED).read_all().to_pylist()]
+
+
 def load(folder: Path) -> Model:
-    state = read_json(folder / STATE)
+    state = _state(folder)
+    for name in _file_names(state["memory"]):
+        require_intact(folder / name, state.get("digests", {}).get(name))
     memory = {name: _from_arrow(open_arrow(folder / f"memory-{name}.arrow").read_all()) for name in state["memory"]}
     stored = StoredModel(state["settings"], memory, load_tensors(folder / WEIGHTS))
     if state.get("format_version", 1) == 1:
@@ -51,7 +69,8 @@ def load(folder: Path) -> Model:
     model = Model(ModelSettings(**stored.settings), state["cell_shape"], state["encoder"])
     model.classes = state["classes"]
     model.last_day = state["last_day"] and dt.date.fromisoformat(state["last_day"])
-    model.learned = [Learned(**row) for row in open_arrow(folder / LEARNED).read_all().to_pylist()]
+    model.learned = learned_in(folder)
+    model.retire_empty_classes()
     model.method.memory |= stored.memory
     if model.classes:
         model.method.load_weights(stored.weights)

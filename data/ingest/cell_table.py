@@ -19,8 +19,8 @@ from ..column_names import column_key
 from ..limits import MOST_FEATURES, require_bag_within_limits
 from ..samples import Cells
 from .features import FEATURE_NAMES, as_cells
-from .labels import COLUMN_NAMES
-from .spreadsheets import tidy
+from .roles import COLUMN_NAMES
+from .spreadsheets import as_text
 
 TABLE_SUFFIXES = (".parquet", ".arrow", ".feather", ".ipc")
 _NO_FEATURE = {"x", "y", "index", "indexlevel0", "cell", "cellid", "cellindex", "row", "column", "fold"}
@@ -38,10 +38,11 @@ class CellTable:
             if not (found := [names[key] for key in wanted if key and key in names]):
                 raise HemostreamError(f"Found no id column in {path}, whose columns are: {some(names.values(), 30)}.")
             self._features = _feature_columns(self._data.schema, found[0], path)
-            id_text = self._data.to_table([found[0]])[0].cast(pa.string())
-            ids = id_text.combine_chunks().fill_null("").dictionary_encode()
+            ids = self._data.to_table([found[0]])[0].combine_chunks()
+            plain = ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
+            ids = plain.dictionary_encode(null_encoding="encode")
         self.unused = [name for name in self._data.schema.names if name not in {found[0], *self._features}]
-        samples, merged = np.unique([tidy(name) for name in ids.dictionary.to_pylist()], return_inverse=True)
+        samples, merged = np.unique([as_text(name) for name in ids.dictionary.to_pylist()], return_inverse=True)
         owners = merged[np.asarray(ids.indices)]
         groups = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
         self.rows: dict[str, Any] = dict(zip(samples.tolist(), groups, strict=False))

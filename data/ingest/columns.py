@@ -1,31 +1,31 @@
 """A table's other columns, such as age or a blood count, with their numbers in one spelling."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ...core.errors import HemostreamError, some
 from ..column_names import find_column
+from .missing import is_missing
 from .spreadsheets import Table
 
-MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
-_GAPS = {*MISSING, "?", "n.a.", "n.d.", "k.a.", "unknown", "missing", "#div/0!", "#value!", "#ref!", "#num!"}
 _NUMBER = re.compile(
     r"[<>=≤≥]* ?(?P<digits>[-+]?\d(?:[\d.,' ]*\d)?|[-+]?[.,]\d+)(?P<exponent>[eE][-+]?\d+)?(?P<unit> ?%| [^\W\d].*|)"
 )
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+"
 
 
-def kept_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, dict[str, str | None]]:
-    """By row number, the values of the columns `names`."""
+def kept_columns(
+    path: Path, table: Table, names: Sequence[str], missing: Collection[str] = ()
+) -> dict[int, dict[str, str | None]]:
+    """By row number, the values of the columns `names`. `missing` has the user's words for a gap."""
     kept: dict[int, dict[str, str | None]] = {number: {} for number in table.rows}
     for name in names:
         found = find_column(name, table.header)
         if not found:
             raise HemostreamError(f"{path} has no column {name}. Its columns are: {some(table.header, 30)}.")
-        at = table.header.index(found)
-        texts = {number: row[at] for number, row in table.rows.items() if at < len(row) and row != table.header}
-        given = {number: text for number, text in texts.items() if text.casefold() not in _GAPS}
+        texts = table.column(table.header.index(found))
+        given = {number: text for number, text in texts.items() if not is_missing(text, missing)}
         values = _with_plain_numbers(given, f"Column {found} of {path}")
         for number, row in kept.items():
             row[name] = values.get(number)

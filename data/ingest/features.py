@@ -1,6 +1,6 @@
 """Reading one sample's feature file."""
 
-import zipfile
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,43 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.errors import reason
 from ..limits import LARGEST_VALUE, TooLargeError, require_bag_within_limits
 from ..samples import Cells
 
 FEATURE_SUFFIXES = (".h5", ".hdf5", ".npy", ".pt")
 FEATURE_NAMES = ("features", "feats", "embeddings", "embedding")
 _JUDGED_CELLS = 8
+_FEWEST_TELLING_FEATURES = 16
+
+
+def without_suffix(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and (dot + suffix).lower() in FEATURE_SUFFIXES else name
+
+
+def maker_of(path: Path) -> str | None:
+    """The encoder that TRIDENT or STAMP names in the file, without the hash of its code that STAMP may add."""
+    if path.suffix.lower() not in (".h5", ".hdf5"):
+        return None
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            name = file.attrs.get("extractor") or (file["features"].attrs.get("encoder") if "features" in file else "")
+    except OSError:  # Reading its cells will say so.
+        return None
+    return re.sub(r"-[0-9a-f]{8}$", "", name.decode() if isinstance(name, bytes) else str(name)) if name else None
+
+
+def distinct_rows(cells: Cells) -> list[int]:
+    """The first of each set of identical cells. A few features, or counts, may be the same by chance."""
+    firsts: dict[bytes, int] = {}
+    for row, cell in enumerate(cells):
+        firsts.setdefault(cell.tobytes(), row)
+    if len(firsts) < len(cells) and (cells[0].size < _FEWEST_TELLING_FEATURES or not (cells % 1).any()):
+        return list(range(len(cells)))
+    return list(firsts.values())
 
 
 def read_features(path: Path) -> Cells:
@@ -23,8 +54,7 @@ def read_features(path: Path) -> Cells:
     except TooLargeError:
         raise
     except Exception as error:  # numpy, h5py and torch each have their own ways to fail on a bad file.
-        reason = str(error).strip().split("\n")[0]
-        raise ValueError(f"it cannot be read as an array of numbers ({reason[:120]})") from error
+        raise ValueError(f"it cannot be read as an array of numbers ({reason(error)})") from error
     return as_cells(values)
 
 
@@ -71,8 +101,9 @@ def _load(path: Path) -> np.ndarray[Any, Any]:
     if suffix == ".pt":
         import torch
 
-        content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-        values = _bag_in(content).detach()
+        from ...core.tensors import load_pickled
+
+        values = torch.as_tensor(_bag_in(load_pickled(path))).detach()
         return np.asarray(values if values.dtype == torch.float16 else values.float())
     import h5py
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ...core.arrow import open_arrow, write_arrow
 from ..writer import JOURNAL, Bag
 from .bags import Reading
+from .rescans import stamp
 
 
 def journalled(
@@ -30,8 +31,7 @@ def journalled(
 
 
 def _key(encoder_hash: str, name: str, paths: Sequence[Path]) -> str:
-    stamps = [(str(path), stat.st_size, stat.st_mtime_ns) for path in paths if path.exists() and (stat := path.stat())]
-    return hashlib.sha256(repr([encoder_hash, name, stamps]).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr([encoder_hash, name, stamp(paths)]).encode()).hexdigest()[:32]
 
 
 def _load(name: str, entry: Path) -> Reading:

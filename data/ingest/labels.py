@@ -1,72 +1,163 @@
-"""The label table: which columns mean what, and one checked `Sample` a row."""
+"""The label table: one checked `Sample` a row."""
 
 import datetime as dt
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...core.errors import HemostreamError, refuse, some
 from ..column_names import column_key, find_column
-from ..samples import Sample
-from .columns import MISSING, kept_columns
+from ..samples import Sample, kept_names
+from ..spellings import label_key, matches, spellings
+from .columns import kept_columns
 from .dates import date_order, parse_date
-from .features import FEATURE_SUFFIXES
+from .features import without_suffix
+from .missing import is_missing
+from .roles import (
+    COLUMN_NAMES,
+    NO_COLUMN,
+    SPLITS,
+    column_of_splits,
+    describe_columns,
+    find_columns,
+    require_columns,
+    split_names,
+)
 from .settings import IngestSettings
 from .spreadsheets import Table, read_table
 
-_PATIENT = ("patientid", "patient", "caseid", "case", "subjectid", "subject")
-COLUMN_NAMES = {
-    "id": ("sampleid", "sample", "slideid", "slide", "bagid", "smearid", "specimenid", "filename", "id", *_PATIENT),
-    "patient": _PATIENT,
-    "label": ("label", "diagnosis", "baglabel", "class", "target", "dx"),
-    "split": ("split", "set", "partition"),
-    "task": ("task",),
-    "received": ("received", "datereceived", "receiveddate", "sampledate", "collected", "date"),
-    "diagnosed": ("diagnosed", "datediagnosed", "diagnosisdate", "confirmed"),
-}
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+_CODES_FOR_MISSING = {"-1", "-9", "-99", "-999"}
+"""Among diagnoses that are numbered 0, 1 and so on."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    rows: dict[int, Sample]
+    """By row number."""
+    roles: Collection[str]
+    """Those for which the table has a column."""
+    reading: dict[str, Any]
+    """What later appends should know of how it was read."""
+    notes: list[str]
+    """What was decided for the user."""
 
 
 def read_labels(
-    path: Path, settings: IngestSettings, known_labels: Iterable[str] = (), known_columns: Sequence[str] = ()
-) -> dict[int, Sample]:
-    """Samples by row number. Diagnoses that differ only in case take the spelling of `known_labels`.
+    path: Path, settings: IngestSettings, stored: Sequence[Sample] = (), earlier: Mapping[str, Any] | None = None
+) -> Labels:
+    """For a cohort that has the `stored` samples, and whose tables were read with the settings `earlier`."""
+    reading = _reading(settings, earlier or {})
+    table, columns = _table_and_columns(path, settings, reading)
+    by_role = {role: table.column(at) for role, at in columns.items()}
+    names = _names_to_keep(settings.columns, kept_names(stored), table.header, columns)
+    kept = kept_columns(path, table, names, reading["missing"])
+    notes = describe_columns(table, columns, [str(find_column(name, table.header)) for name in names])
+    known = {sample.label for sample in stored if sample.label}
+    labels = _diagnoses(list(by_role["label"].values()), known, reading, notes)
+    splits = split_names(by_role.get("split", {}).values(), reading["split_map"])
+    notes += _describe_splits(by_role.get("split", {}).values(), splits)
+    dates = [pair for role in ("received", "diagnosed") for pair in by_role.get(role, {}).items()]
+    order = settings.date_order or date_order(sorted(dates))
 
-    A cohort's `known_columns` are kept too, if the table has them.
-    """
-    named = {role: name for role in COLUMN_NAMES if (name := getattr(settings, f"{role}_column"))}
-    wanted = COLUMN_NAMES | {role: (column_key(name),) for role, name in named.items()}
-    table = read_table(path, lambda row: {"id", "label"} <= _columns(row, wanted).keys())
-    columns = _columns(table.header, wanted)
-    _check_columns(path, table, columns, ["id", "label", *named])
-    rows = {
-        number: {role: row[index] if index < len(row) else "" for role, index in columns.items()}
-        for number, row in table.rows.items()
-        if row != table.header
-    }
-    kept = kept_columns(path, table, _names_to_keep(settings.columns, known_columns, table.header, columns))
-    order = settings.date_order or date_order(
-        (number, row.get(role, "")) for number, row in rows.items() for role in ("received", "diagnosed")
-    )
-    spelling = _spellings([row["label"] for row in rows.values()], known_labels)
+    patients = {sample.patient_id for sample in stored}
     samples: dict[int, Sample] = {}
-    first_row: dict[str, int] = {}
     problems = []
-    for number, row in rows.items():
+    for number in by_role["id"]:
+        row = {role: texts[number] for role, texts in by_role.items()}
         try:
             if any(table.rows[number][len(table.header) :]):
                 raise ValueError("it has more values than the header has columns")
-            sample = _sample(row, order)
+            sample = _sample(row, order, splits, settings.split, reading["missing"])
+            if row.get("patient") in patients:  # Even if it reads like a gap, as `NA` does.
+                sample = replace(sample, patient_id=row["patient"])
+            samples[number] = replace(sample, label=labels[row["label"]], columns=kept[number])
         except ValueError as error:
             problems.append(f"row {number}: {error}")
-            continue
-        sample = replace(sample, label=sample.label and spelling[sample.label.casefold()], columns=kept[number])
+    refuse(f"{path} has rows that cannot be used:", problems)
+    return Labels(one_row_each(samples, path), columns.keys(), reading, notes)
+
+
+def _describe_splits(texts: Iterable[str], splits: Mapping[str, str]) -> list[str]:
+    found = {text: splits.get(text.casefold()) for text in texts}
+    mapped = [f"{text} as {split}" for text, split in found.items() if split != SPLITS.get(text.casefold())]
+    return [f"Splits read: {some(mapped)}. --split-map changes that."] if mapped else []
+
+
+def _reading(settings: IngestSettings, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    named = {role: name for role in COLUMN_NAMES if (name := getattr(settings, f"{role}_column"))}
+    return {
+        "columns": earlier.get("columns", {}) | named,
+        "split_map": earlier.get("split_map", {}) | settings.split_map,
+        "label_map": earlier.get("label_map", {}) | settings.label_map,
+        "missing": sorted({*earlier.get("missing", ()), *settings.missing}),
+        "exact_ids": settings.exact_ids or earlier.get("exact_ids", False),
+    }
+
+
+def _table_and_columns(
+    path: Path, settings: IngestSettings, reading: Mapping[str, Any]
+) -> tuple[Table, dict[str, int]]:
+    """A column that is named now must be there. One that was named before comes first, if it is there."""
+    named = [role for role in COLUMN_NAMES if getattr(settings, f"{role}_column") not in (None, NO_COLUMN)]
+    wanted = dict(COLUMN_NAMES)
+    for role, name in reading["columns"].items():
+        wanted[role] = () if name == NO_COLUMN else (column_key(name), *(() if role in named else wanted[role]))
+    table = read_table(path, lambda row: {"id", "label"} <= find_columns(row, wanted).keys(), settings.sheet)
+    columns = find_columns(table.header, wanted)
+    require_columns(path, table, columns, ["id", "label", *named])
+    if "split" not in columns and wanted["split"] and not settings.split:
+        unused = [at for at in range(len(table.header)) if at not in columns.values()]
+        if (at := column_of_splits(path, table, unused, reading["split_map"])) is not None:
+            columns["split"] = at
+    if settings.split_map and "split" not in columns:
+        raise HemostreamError(f"No column of {path} has only the values of --split-map. Name it with --split-column.")
+    return table, columns
+
+
+def mapped_label(label: str | None, reading: Mapping[str, Any]) -> str | None:
+    """By the user's `label_map` and `missing` alone."""
+    if not label or label.casefold() in (own.casefold() for own in reading["missing"]):
+        return None
+    renamed: dict[str, str] = {label_key(old): new for old, new in reading["label_map"].items()}
+    seen: set[str] = set()
+    while label and label_key(label) in renamed.keys() - seen:  # A later merge may rename what an earlier one made.
+        seen.add(label_key(label))
+        label = renamed[label_key(label)]
+    return label or None
+
+
+def _diagnoses(
+    texts: list[str], known: Collection[str], reading: Mapping[str, Any], notes: list[str]
+) -> dict[str, str | None]:
+    """What each text of the label column stands for."""
+    mapped = {label_key(text) for text in reading["label_map"]}
+    keys = {label_key(text) for text in (*texts, *known)}
+    codes = _CODES_FOR_MISSING - set(known) if {"0", "1"} <= keys else set()
+    labels = {
+        text: mapped_label(text, reading)
+        if label_key(text) in mapped or not (is_missing(text) or label_key(text) in codes)
+        else None
+        for text in dict.fromkeys(texts)
+    }
+    targets = [new for new in reading["label_map"].values() if new]
+    still_known = {label for label in known if mapped_label(label, reading) == label}
+    spelling = spellings((label for text in texts if (label := labels[text])), {*still_known, *targets}, label_key)
+    labels = {text: label and spelling[label] for text, label in labels.items()}
+    if gaps := [text for text, label in labels.items() if text and not label]:
+        notes.append(f"Read as not yet diagnosed: {some(gaps, 20)}. --label-map makes a diagnosis of one.")
+    if renamed := [f"{text} as {label}" for text, label in labels.items() if label and label != text]:
+        notes.append(f"Diagnoses read: {some(renamed, 20)}.")
+    return labels
+
+
+def one_row_each(rows: Mapping[int, Sample], path: Path) -> dict[int, Sample]:
+    """Without repeated rows. Rows that disagree about a sample are refused."""
+    samples: dict[int, Sample] = {}
+    first_row: dict[str, int] = {}
+    problems = []
+    for number, sample in rows.items():
         first = first_row.setdefault(sample.sample_id, number)
         earlier = samples.setdefault(first, sample)
         clashes = [f"{key} {old} and {new}" for key, new in vars(sample).items() if (old := vars(earlier)[key]) != new]
@@ -91,98 +182,62 @@ def _names_to_keep(asked: list[str], known: Sequence[str], header: list[str], ro
 def read_columns(path: Path, names: Sequence[str], id_column: str | None) -> dict[str, Mapping[str, str | None]]:
     """By sample id, the columns `names` of a table that need not have diagnoses."""
     wanted = {"id": (column_key(id_column),) if id_column else COLUMN_NAMES["id"]}
-    table = read_table(path, lambda row: bool(_columns(row, wanted)))
-    columns = _columns(table.header, wanted)
-    _check_columns(path, table, columns, ["id"])
+    table = read_table(path, lambda row: bool(find_columns(row, wanted)))
+    columns = find_columns(table.header, wanted)
+    require_columns(path, table, columns, ["id"])
     by_id: dict[str, Mapping[str, str | None]] = {}
-    for number, values in kept_columns(path, table, names).items():
-        row = table.rows[number]
-        if any(row[len(table.header) :]):
+    kept = kept_columns(path, table, names)
+    for number, text in table.column(columns["id"]).items():
+        if any(table.rows[number][len(table.header) :]):
             raise HemostreamError(f"Row {number} of {path} has more values than the header has columns.")
-        sample_id = _without_suffix(row[columns["id"]]) if columns["id"] < len(row) else ""
-        if sample_id and by_id.setdefault(sample_id, values) != values:
-            raise HemostreamError(f"Row {number} of {path} gives {sample_id} other values than an earlier row does.")
+        if text and by_id.setdefault(without_suffix(text), kept[number]) != kept[number]:
+            raise HemostreamError(f"Row {number} of {path} gives {text} other values than an earlier row does.")
     return by_id
 
 
 def by_slide(patients: Mapping[int, Sample], path: Path) -> tuple[dict[int, Sample], list[str]]:
     """STAMP's second table gives each patient's files. Returns samples by its rows, and what either table lacks."""
-    wanted = {"id": ("filename", "slideid", "slide"), "patient": _PATIENT}
-    table = read_table(path, lambda row: len(_columns(row, wanted)) == 2)
-    if len(columns := _columns(table.header, wanted)) < 2:
+    wanted = {"id": ("filename", "slideid", "slide"), "patient": COLUMN_NAMES["patient"]}
+    table = read_table(path, lambda row: len(find_columns(row, wanted)) == 2)
+    if len(columns := find_columns(table.header, wanted)) < 2:
         raise HemostreamError(f"{path} needs the columns PATIENT and FILENAME, and has: {some(table.header, 30)}.")
     known = {row.sample_id: row for row in patients.values()}
+    files, people = (table.column(columns[role]) for role in wanted)
+    listed = matches(set(people.values()), known)
     samples = {}
     owners: dict[str, str] = {}
     skipped = []
-    for number, row in table.rows.items():
-        name, patient = (row[columns[role]] if columns[role] < len(row) else "" for role in wanted)
-        name = _without_suffix(name.replace("\\", "/").rpartition("/")[2])
+    for number, patient in people.items():
+        name = without_suffix(files[number].replace("\\", "/").rpartition("/")[2])
         if name and owners.setdefault(name, patient) != patient:
             raise HemostreamError(f"Row {number} of {path} gives {name} to {patient}, and another to {owners[name]}.")
-        if name and patient in known:
-            samples[number] = replace(known[patient], sample_id=name)
+        if name and patient in listed:
+            samples[number] = replace(known[listed[patient]], sample_id=name)
         else:
-            skipped.append(f"row {number} of {path.name}: no file name, or patient {patient} is not in the label table")
-    lacking = known.keys() - set(owners.values())
+            skipped.append(f"patient {patient}, row {number} of {path.name}: no file name, or not in the label table")
+    lacking = known.keys() - set(listed.values())
     return samples, skipped + [f"patient {name}: no row in {path.name}" for name in sorted(lacking)]
 
 
-def _without_suffix(name: str) -> str:
-    stem, dot, suffix = name.rpartition(".")
-    return stem if stem and (dot + suffix).lower() in FEATURE_SUFFIXES else name
-
-
-def _columns(header: list[str], wanted: Mapping[str, tuple[str, ...]]) -> dict[str, int]:
-    keys = [column_key(name) for name in header]
-    found = {role: [keys.index(name) for name in names if name in keys] for role, names in wanted.items()}
-    return {role: indices[0] for role, indices in found.items() if indices}
-
-
-def _check_columns(path: Path, table: Table, columns: Mapping[str, int], needed: list[str]) -> None:
-    for role in needed:
-        if role not in columns:
-            raise HemostreamError(
-                f"Found no {role} column in {path}, whose columns are: {some(table.header, 30) or 'none'}. "
-                f"Name it with --{role}-column."
-            )
-    keys = Counter(map(column_key, table.header))
-    for index in columns.values():
-        if keys[column_key(table.header[index])] > 1:
-            raise HemostreamError(f"{path} has more than one column named {table.header[index]}.")
-    if not table.rows:
-        raise HemostreamError(f"{path} has no rows below its header.")
-
-
-def _spellings(labels: list[str], known: Iterable[str]) -> dict[str, str]:
-    """The spelling to keep for each diagnosis: a known one, or else the commonest."""
-    counts = Counter(labels)
-    ranked = [*known, *sorted(counts, key=lambda label: (-counts[label], label))]
-    return {label.casefold(): label for label in reversed(ranked)}
-
-
-def _sample(row: Mapping[str, str], order: str) -> Sample:
+def _sample(
+    row: Mapping[str, str], order: str, splits: Mapping[str, str], whole_split: str | None, missing: Collection[str]
+) -> Sample:
     if not row["id"]:
         raise ValueError("it has no sample id")
-    given = {role: text for role, text in row.items() if text.casefold() not in MISSING}
-    split = given.get("split")
-    if split and split.casefold() not in _SPLITS:
-        raise ValueError(f"the split is {split!r}, not train, validation or test")
+    given = {role: text for role, text in row.items() if not is_missing(text, missing)}
+    if "split" in given and given["split"].casefold() not in splits:
+        raise ValueError(f"the split is {given['split']!r}, not train, validation or test; --split-map can say which")
+    split = splits[given["split"].casefold()] if "split" in given else whole_split
+    if whole_split and split != whole_split:
+        raise ValueError(f"the split is {split}, and --split says {whole_split}")
     task = re.fullmatch(r"(\d{1,6})(?:[.,]0+)?", given["task"]) if "task" in given else None
     if "task" in given and not task:
         raise ValueError(f"the task is {given['task']!r}, not a whole number")
     received, diagnosed = (_date(given[role], order) if role in given else None for role in ("received", "diagnosed"))
     if received and diagnosed and diagnosed < received:
         raise ValueError(f"{row['id']} is diagnosed on {diagnosed}, before it was received on {received}")
-    return Sample(
-        sample_id=_without_suffix(row["id"]),
-        patient_id=row.get("patient") or _without_suffix(row["id"]),
-        label=given.get("label"),
-        split=_SPLITS[split.casefold()] if split else None,
-        task=int(task[1]) if task else None,
-        received=received,
-        diagnosed=diagnosed,
-    )
+    patient = without_suffix(given.get("patient", row["id"]))
+    return Sample(without_suffix(row["id"]), patient, None, split, int(task[1]) if task else None, received, diagnosed)
 
 
 def _date(text: str, order: str) -> dt.date:

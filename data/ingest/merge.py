@@ -1,25 +1,28 @@
-"""Joining a label table to its samples' files, into a new or an existing cohort."""
+"""Writing a label table's samples into a new or an existing cohort."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import HemostreamError, refuse, some
+from ...core.errors import DamagedError, HemostreamError, refuse, some
 from ...core.files import read_versioned, require_empty
 from ...core.progress import Progress
 from ..limits import MOST_CLASSES
-from ..samples import Sample, kept_names
-from ..store import FORMAT_VERSION, MANIFEST, Cohort, Place, is_cohort
-from ..stratification import with_splits
-from ..writer import Bag, commit, digest, write_manifest, write_shards
+from ..samples import Sample
+from ..spellings import new_classes
+from ..store import FORMAT_VERSION, MANIFEST, SAMPLES, Cohort, History, Place, digest, is_cohort
+from ..stratification import TEST_SHARE, with_splits
+from ..timeline import require_plausible_dates
+from ..writer import Bag, commit, pending_shards, remove_samples, write_manifest, write_shards
 from .bags import Encoder, Reading, read_bags, usable
+from .inputs import Inputs
 from .journal import journalled
-from .labels import by_slide, read_labels
+from .rescans import if_unchanged, stamped
+from .revisions import take_over
 from .settings import IngestSettings
-from .sources import Source, find_samples
 
 
 @dataclass(frozen=True)
@@ -30,152 +33,151 @@ class Ingested:
     """What the table changed about samples that the cohort already had."""
     skipped: list[str]
     """Every file or row that was left out, with the reason."""
+    notes: list[str]
+    """What was decided for the user: the columns, the layout and the split."""
+    new_classes: list[str] = field(default_factory=list)
+    """A line for each diagnosis that the cohort did not have."""
     contact_sheet: Path | None = None
     """A picture of some cells as the encoder saw them, if images were added."""
 
 
 def existing_cohort(out: Path) -> Cohort | None:
     """The finished cohort in `out`, if any. A folder with anything but a cohort is refused."""
-    if (out / MANIFEST).exists():
-        read_versioned(out / MANIFEST, "cohort", FORMAT_VERSION)
-    else:
+    if not (out / MANIFEST).exists():
         require_empty(out)
-    return Cohort(out, whole=False) if is_cohort(out) else None
+        return None
+    read_versioned(out / MANIFEST, "cohort", FORMAT_VERSION)
+    if is_cohort(out):
+        return Cohort(out, whole=False)
+    if {path.name for path in out.glob("cells-*.arrow")} - set(pending_shards(out)):
+        raise DamagedError(f"{out} holds cells, but its {SAMPLES} is missing. Restore that, or choose another --out.")
+    return None
 
 
-def read_inputs(
-    source: Path, labels: Path, settings: IngestSettings, existing: Cohort | None
-) -> tuple[dict[int, Sample], Source]:
-    """The table's samples by row number, and the files that there are."""
-    known = {sample.label for sample in existing.samples if sample.label} if existing else set()
-    kept = kept_names(existing.samples) if existing else []
-    rows = read_labels(labels, settings, known, kept)
-    read = kept_names(rows.values())
-    notes = [f"column {name}: the cohort keeps it, and the table lacks it" for name in kept if name not in read]
-    if settings.slides:
-        rows, unmatched = by_slide(rows, settings.slides)
-        notes += unmatched
-    found = find_samples(source, {row.sample_id for row in rows.values()}, id_column=settings.id_column)
-    return rows, replace(found, notes=[*found.notes, *notes])
+class Merge:
+    """One ingest. Making it finds the mistakes that need no cells, and `write` does the rest."""
 
+    def __init__(self, existing: Cohort | None, inputs: Inputs, settings: IngestSettings) -> None:
+        self._existing, self._inputs, self._settings = existing, inputs, settings
+        self._stored = {sample.sample_id: sample for sample in existing.samples} if existing else {}
+        self._history = existing.history if existing else History()
+        self._places = dict(existing.places) if existing else {}
+        self._samples = dict(self._stored)
+        self._skipped = list(inputs.skipped)
+        self._changes = take_over(self._samples, inputs.labels, correct=settings.correct)
+        listed = {row.sample_id: row for row in inputs.labels.rows.values() if row.sample_id in inputs.source.files}
+        self._arriving = sorted(listed.keys() - self._stored.keys())
+        self._samples |= {name: listed[name] for name in self._arriving}
+        self._rescanned = self._find_rescans(sorted(listed.keys() & self._stored.keys()))
+        self._check()
 
-def ingest(
-    out: Path,
-    existing: Cohort | None,
-    rows: Mapping[int, Sample],
-    source: Source,
-    read: Callable[[list[str]], Iterator[Reading]],
-    record: Mapping[str, Any],
-    seed: int,
-    progress: Progress,
-) -> Ingested:
-    """Write the samples of `rows` that `existing` lacks, and take over the table's news about those it has."""
-    samples = {sample.sample_id: sample for sample in existing.samples} if existing else {}
-    places = dict(existing.places) if existing else {}
-    skipped = _unmatched(rows, source, samples)
-    changes = _take_over(samples, rows.values())
-    arriving = source.files.keys() - samples.keys()
-    samples |= {row.sample_id: row for row in rows.values() if row.sample_id in arriving}
-    if (classes := len({sample.label for sample in samples.values()} - {None})) > MOST_CLASSES:
-        raise HemostreamError(
-            f"There are {classes:,} diagnoses, and the limit is {MOST_CLASSES:,}. Is the column right?"
+    def _find_rescans(self, names: list[str]) -> list[str]:
+        fresh = {name: if_unchanged(self._places[name], name, self._inputs.source) for name in names}
+        self._places |= {name: place for name, place in fresh.items() if place}
+        return [name for name, place in fresh.items() if not place]
+
+    def _check(self) -> None:
+        samples = list(self._samples.values())
+        if (classes := len({sample.label for sample in samples} - {None})) > MOST_CLASSES:
+            raise HemostreamError(
+                f"There are {classes:,} diagnoses, and the limit is {MOST_CLASSES:,}. Is the column right?"
+            )
+        require_plausible_dates(samples, {row.sample_id: number for number, row in self._inputs.labels.rows.items()})
+        with_splits(samples, self._settings.seed, first_ingest=False)
+
+    def repeated(self, existing: Cohort, encoder: Encoder | None) -> Ingested:
+        """An ingest into a finished cohort without `append` is harmless if it is the same one, and refused if not."""
+        listed = {row.sample_id for row in self._inputs.labels.rows.values()}
+        changes = [*self._changes, *(f"{name} is not in the table" for name in self._stored.keys() - listed)]
+        changes += [f"{name} has other cells" for name in self._rescanned]
+        stored = {place.digest for place in existing.places.values()}
+        for bag in usable(read_bags(self._inputs.source, self._arriving, encoder), self._skipped):
+            if digest(bag.cells) not in stored:
+                changes.append(f"{bag.sample_id} has new cells")
+                break
+        if changes:
+            raise HemostreamError(
+                f"{existing.folder} holds a cohort with other content ({some(changes, 3)}). "
+                "Pass --append to add samples and diagnoses to it, or choose another --out."
+            )
+        return Ingested(existing, 0, [], self._skipped, self._inputs.notes)
+
+    def write(
+        self, out: Path, read: Callable[[list[str]], Iterator[Reading]], record: Mapping[str, Any], progress: Progress
+    ) -> Ingested:
+        if not self._settings.correct:
+            cause = "its files are not those that it was stored from, and --correct would store them"
+            self._skipped += [f"sample {name}: {cause}" for name in self._rescanned]
+        written = self._write_cells(out, read, record, progress)
+        replaced = {name: self._places[name].digest for name in written if name in self._stored}
+        self._changes += [f"{name}: its cells were stored again" for name in replaced]
+        self._places |= written
+        if not self._places:
+            refuse("No sample could be ingested:", self._skipped)
+        copies = _drop_copies(self._places, self._samples)
+        kept = [sample for sample in self._samples.values() if sample.sample_id in self._places]
+        placed = with_splits(kept, self._settings.seed, first_ingest=not self._existing)
+        commit(out, placed, self._places, history := self._next_history(replaced))
+        if copies or replaced:
+            remove_samples(Cohort(out, whole=False), (), history)
+        known = {sample.label for sample in self._stored.values() if sample.label}
+        return Ingested(
+            Cohort(out, whole=False),
+            len(self._places.keys() - self._stored.keys()),
+            self._changes,
+            self._skipped + copies,
+            self._inputs.notes + self._about_the_split(kept),
+            new_classes((sample.label for sample in kept if sample.label), known),
         )
-    with_splits(list(samples.values()), seed, first_ingest=False)  # Fails now rather than after hours of encoding.
 
-    new = {name: paths for name, paths in source.files.items() if name in samples and name not in places}
-    bags = usable(journalled(out, new, record["hash"], read) if source.has_images else read(list(new)), skipped)
-    first = next(bags, None)
-    if existing:
-        write_manifest(out, existing.cell_shape, existing.encoder)  # It may be of an earlier format.
-    if first:
-        shape = existing.cell_shape if existing else first.cells.shape[1:]
-        if not existing:
+    def _write_cells(
+        self, out: Path, read: Callable[[list[str]], Iterator[Reading]], record: Mapping[str, Any], progress: Progress
+    ) -> dict[str, Place]:
+        source = self._inputs.source
+        names = [*self._arriving, *(self._rescanned if self._settings.correct else ())]
+        files = {name: source.files[name] for name in names}
+        readings = journalled(out, files, record["hash"], read) if source.has_images else read(names)
+        bags = self._not_forgotten(usable(readings, self._skipped))
+        first = next(bags, None)
+        if self._existing:
+            shape = self._existing.cell_shape
+        elif first:
+            shape = first.cells.shape[1:]
+        else:
+            return {}
+        if not self._existing:
             write_manifest(out, shape, record)
-        places |= write_shards(out, _checked(chain([first], bags), shape, list(new), progress))
-    if not places:
-        refuse("No sample could be ingested:", skipped)
-    skipped += _drop_copies(places, samples)
-    kept = [sample for sample in samples.values() if sample.sample_id in places]
-    commit(out, with_splits(kept, seed, first_ingest=not existing), places)
-    return Ingested(Cohort(out, whole=False), len(places.keys() & new), changes, skipped)
+        places = write_shards(out, _checked(chain([first], bags), shape, names, progress)) if first else {}
+        write_manifest(out, shape, record)  # An existing cohort's changes only once its new cells have proved to fit.
+        return {name: stamped(place, name, source) for name, place in places.items()}
 
+    def _not_forgotten(self, bags: Iterable[Bag]) -> Iterator[Bag]:
+        """A forgotten patient's cells may come back under another id."""
+        forgotten = self._history.forgotten
+        for bag in bags:
+            if forgotten.entries and forgotten.bars(self._samples[bag.sample_id], digest(bag.cells)):
+                self._skipped.append(f"sample {bag.sample_id}: its patient has been forgotten")
+            else:
+                yield bag
 
-def repeated(existing: Cohort, rows: Mapping[int, Sample], source: Source, encoder: Encoder | None) -> Ingested:
-    """An ingest into a finished cohort without `append` is harmless if it is the same one, and refused if not."""
-    samples = {sample.sample_id: sample for sample in existing.samples}
-    skipped = _unmatched(rows, source, samples)
-    listed = {row.sample_id for row in rows.values()}
-    changes = _take_over(samples, rows.values())
-    changes += [f"{name} is not in the table" for name in samples.keys() - listed]
-    # Encoding every image again would take as long as the ingest did, so only feature files are compared.
-    names = [name for name in source.files if name in listed and not (encoder and name in samples)]
-    stored = {place.digest for place in existing.places.values()}
-    for bag in usable(read_bags(source, names, encoder), skipped):
-        if digest(bag.cells) not in stored:
-            changes.append(f"{bag.sample_id} has {'other' if bag.sample_id in samples else 'new'} cells")
-    if changes:
-        raise HemostreamError(
-            f"{existing.folder} holds a cohort with other content ({some(changes, 3)}). "
-            "Pass --append to add samples and diagnoses to it, or choose another --out."
+    def _next_history(self, replaced: Mapping[str, str]) -> History:
+        had_a_label = {*self._history.withdrawn, *(name for name, sample in self._stored.items() if sample.label)}
+        earlier = self._history.replaced
+        return replace(
+            self._history,
+            reading=self._inputs.labels.reading,
+            withdrawn=sorted(name for name in had_a_label if not self._samples[name].label),
+            replaced={**earlier, **{name: [*earlier.get(name, ()), old] for name, old in replaced.items()}},
         )
-    return Ingested(existing, 0, [], skipped)
 
-
-def _unmatched(rows: Mapping[int, Sample], source: Source, stored: Mapping[str, Sample]) -> list[str]:
-    listed = {sample.sample_id for sample in rows.values()}
-    no_row = [name for name in source.files if name not in listed and name not in stored]
-    no_files = {
-        n: s.sample_id for n, s in rows.items() if s.sample_id not in source.files and s.sample_id not in stored
-    }
-    padded = {name.lstrip("0"): name for name in chain(no_row, stored.keys() - listed) if name.startswith("0")}
-    refuse(
-        "Some ids seem to have lost their leading zeros, as spreadsheets do. Save that column as text:",
-        [
-            f"row {n}: {name}, for {padded[name.lstrip('0')]}"
-            for n, name in no_files.items()
-            if name.lstrip("0") in padded
-        ],
-    )
-    return [
-        *source.notes,
-        *(f"row {number}: no files for sample {name}" for number, name in no_files.items()),
-        *(f"sample {name} ({source.files[name][0]}): no row in the table" for name in no_row),
-    ]
-
-
-def _take_over(samples: dict[str, Sample], rows: Iterable[Sample]) -> list[str]:
-    """Revise the stored `samples` by their rows, and say what changed. Gaps that are filled are only counted."""
-    changes = []
-    filled: Counter[str] = Counter()
-    for row in rows:
-        if row.sample_id not in samples:
-            continue
-        columns = dict(samples[row.sample_id].columns)
-        for name, value in row.columns.items():
-            old = columns.get(name)
-            columns[name] = value or old
-            if value and not old:
-                filled[name] += 1
-            elif value and value != old:
-                changes.append(f"{row.sample_id}: {name} {old} -> {value}")
-        changes += _revise(samples, row)
-        samples[row.sample_id] = replace(samples[row.sample_id], columns=columns)
-    return [f"{name}: given for {count} more samples" for name, count in filled.items()] + changes
-
-
-def _revise(samples: dict[str, Sample], row: Sample) -> list[str]:
-    """An empty value in the table erases nothing, and a stored split never moves."""
-    old = samples[row.sample_id]
-    if row.split and row.split != old.split:
-        raise HemostreamError(f"Sample {row.sample_id} is stored as {old.split}, and cannot move to {row.split}.")
-    given = vars(row) | {"patient_id": None if row.patient_id == row.sample_id else row.patient_id, "columns": None}
-    news: dict[str, Any] = {key: value for key, value in given.items() if value is not None and value != vars(old)[key]}
-    revised = samples[row.sample_id] = replace(old, **news)
-    if revised.received and revised.diagnosed and revised.diagnosed < revised.received:
-        raise HemostreamError(
-            f"Sample {row.sample_id} would be diagnosed before it was received on {revised.received}."
-        )
-    return [f"{row.sample_id}: {key} {vars(old)[key] or 'missing'} -> {value}" for key, value in news.items()]
+    def _about_the_split(self, samples: list[Sample]) -> list[str]:
+        placed = {sample.patient_id for sample in samples if sample.split}
+        if drawn := {sample.patient_id for sample in samples} - placed:
+            return [
+                f"The split of {len(drawn):,} new patients was drawn at random, with {TEST_SHARE:.0%} for test. "
+                "--split-column or --split gives your own, and --correct changes a stored one."
+            ]
+        return ["No split was drawn: each patient's is given, or was stored before."]
 
 
 def _checked(bags: Iterable[Bag], shape: tuple[int, ...], order: list[str], progress: Progress) -> Iterator[Bag]:

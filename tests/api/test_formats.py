@@ -100,7 +100,7 @@ def test_a_model_in_service_diagnoses_as_it_did_and_goes_on_learning(stored, met
     before = api.versions(model)
     learned = [entry for entry in before.load().learned if entry.sample_id]
     update = api.update(model, cohort)
-    assert len(learned) + len(update.learned) + len(before.forgotten) == 25
+    assert len(learned) + len(update.learned) + len(before.forgotten.entries) == 25
     assert update.version == before.current + 1
     assert probabilities(model, cohort) != pytest.approx(expected(model), abs=1e-3)
     for version in before.versions:

@@ -97,7 +97,9 @@ def scoring(score, **settings):
 
 def test_a_budget_tries_what_did_best_at_another():
     base = {"seed": 0, "budget": 0, "epochs": 20}
-    ladder = Ladder(base, Space.of({"epochs": {"low": 1, "high": 999}}, base), SearchSettings(budgets=[1, 2]), [])
+    ladder = Ladder(
+        base, Space.of({"epochs": {"low": 1, "high": 999}}, base, ["epochs"]), SearchSettings(budgets=[1, 2]), []
+    )
     seen = [(2, 20, 0.5), (2, 777, 0.9), (2, 5, 0.4), (1, 20, 0.3)]
     rows = [scoring(score, budget=k, epochs=n) for k, n, score in seen]
     assert ladder(4, rows, []).settings == {"seed": 0, "budget": 1, "epochs": 777}
@@ -116,7 +118,7 @@ def test_a_search_starts_near_the_best_so_far_and_then_takes_in_the_whole_space(
         return [ladder(number, rows, []).settings["rate"] for number in range(40)]
 
     base = {"seed": 0, "budget": 0, "rate": 1.0}
-    space = Space.of({"rate": {"low": 1, "high": 1e6, "log": True}}, base)
+    space = Space.of({"rate": {"low": 1, "high": 1e6, "log": True}}, base, [])
     ladder = Ladder(base, space, SearchSettings(budgets=[1]), [])
     assert 10 < max(proposed([(1.0, 0.5)])) <= 100
     assert 1e4 <= min(proposed([(1.0, 0.5), (1e6, 0.9)])) < 1e5
@@ -125,7 +127,7 @@ def test_a_search_starts_near_the_best_so_far_and_then_takes_in_the_whole_space(
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp"])
 def test_a_sampler_closes_in_on_the_optimum(sampler):
-    space, scored = Space.of({"x": {"low": 0, "high": 1}}, {"x": 0.5}), []
+    space, scored = Space.of({"x": {"low": 0, "high": 1}}, {"x": 0.5}, []), []
     for seed in range(20):
         point = suggestion(space, scored, [], sampler, seed)
         scored.append((point, -abs(point["x"] - 0.8)))

@@ -12,7 +12,7 @@ from hemostream.data.samples import kept_names
 
 def values(tmp_path, texts):
     rows = [("id", "label", "wbc"), *((at, "A", text) for at, text in enumerate(texts))]
-    samples = read_labels(write_csv(tmp_path / "labels.csv", rows), IngestSettings(columns=["wbc"]))
+    samples = read_labels(write_csv(tmp_path / "labels.csv", rows), IngestSettings(columns=["wbc"])).rows
     return [sample.columns["wbc"] for sample in samples.values()]
 
 

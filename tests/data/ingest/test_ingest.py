@@ -103,19 +103,9 @@ def test_a_mix_of_widths_is_refused_and_a_second_try_works(tmp_path, bags, run):
     assert run().added == 8
 
 
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ([("id", "label"), ("7", "A")], "leading zeros"),
-        (
-            [("id", "patient", "label", "split"), ("d", "p", "A", "train"), ("e", "p", "A", "test")],
-            "p is in test and train",
-        ),
-    ],
-)
-def test_tables_that_would_mislead_are_refused(bags, table, run, rows, message):
-    write_csv(table, rows)
-    with pytest.raises(HemostreamError, match=message):
+def test_a_patient_in_two_splits_is_refused(bags, table, run):
+    write_csv(table, [("id", "patient", "label", "split"), ("d", "p", "A", "train"), ("e", "p", "A", "test")])
+    with pytest.raises(HemostreamError, match="p is in test and train"):
         run()
 
 

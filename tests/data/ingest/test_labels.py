@@ -28,7 +28,7 @@ def dated(pattern):
 
 def read(tmp_path, content, **settings):
     (tmp_path / "labels.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(read_labels(tmp_path / "labels.csv", IngestSettings(**settings)).values())
+    return list(read_labels(tmp_path / "labels.csv", IngestSettings(**settings)).rows.values())
 
 
 SAVED = {
@@ -65,8 +65,8 @@ def test_excel_and_parquet(tmp_path):
         for number, row in enumerate([["A title"], [], header, *rows]):
             sheet.write_row(number, 0, row)
     pl.DataFrame(rows, header, orient="row").write_parquet(tmp_path / "a.parquet")
-    assert read_labels(tmp_path / "a.xlsx", IngestSettings()) == dict(enumerate(EXPECTED, start=4))
-    assert read_labels(tmp_path / "a.parquet", IngestSettings()) == dict(enumerate(EXPECTED, start=2))
+    assert read_labels(tmp_path / "a.xlsx", IngestSettings()).rows == dict(enumerate(EXPECTED, start=4))
+    assert read_labels(tmp_path / "a.parquet", IngestSettings()).rows == dict(enumerate(EXPECTED, start=2))
 
 
 def test_slides_of_one_case_share_a_patient(tmp_path):

@@ -74,7 +74,7 @@ def test_a_table_of_cells(tmp_path, bags, labels, form, suffix, kind):
         ({"id": ["007"], "a": [[1.0]], "b": [[1.0]]}, "Name one `features`"),
         ({"who": ["007"], "features": [[1.0]]}, "no id column"),
         ({"id": ["007"], "features": [[1.0, None]]}, "NaN"),
-        ({"id": [7], "features": [[1.0]]}, "no files for sample 007"),
+        ({"id": [8], "features": [[1.0]]}, "sample 007: no file or folder is named after it"),
     ],
 )
 def test_a_doubtful_table_of_cells_is_refused(tmp_path, labels, columns, message):
