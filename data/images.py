@@ -2,14 +2,17 @@
 
 import math
 import os
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence
+from PIL import TiffImagePlugin as tiff
 
 from ..core.arrays import Array
 from .limits import LARGEST_IMAGE
@@ -30,8 +33,26 @@ def decoded(path: Path) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise ValueError(f"it is over {LARGEST_IMAGE:,} pixels on a side, so not one cell") from error
     except (OSError, RuntimeError, SyntaxError, TypeError, ValueError) as error:
+        with suppress(OSError, RuntimeError, SyntaxError, TypeError, ValueError, struct.error):
+            return _in_floats_and_colour(path)
         raise ValueError("it does not decode as an image") from error
     raise ValueError("it has several pages, which may be cells, channels or focal planes; save one cell a file")
+
+
+def _in_floats_and_colour(path: Path) -> Image.Image:
+    """Pillow reads the tags of such a TIFF, but not its pixels."""
+    import imagecodecs
+
+    with path.open("rb") as file:
+        tags = tiff.ImageFileDirectory_v2(file.read(8))
+        file.seek(tags.next)
+        tags.load(file)
+    side = max(tags.get(tiff.IMAGEWIDTH, 0), tags.get(tiff.IMAGELENGTH, 0))
+    if tags.next or side > LARGEST_IMAGE or tags.get(tiff.SAMPLEFORMAT) != (3, 3, 3):
+        raise ValueError
+    values = imagecodecs.imread(path, codec="tiff")
+    by_planes = tags.get(tiff.PLANAR_CONFIGURATION) == 2
+    return Image.fromarray(_in_eight_bits(values.transpose(1, 2, 0) if by_planes else values))
 
 
 def _has_further_pages(file: Image.Image) -> bool:

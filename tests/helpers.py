@@ -14,6 +14,7 @@ from hemostream.evaluation.predictions import STREAM_SCHEMA, Predictions
 from hemostream.sim.arrivals import plan
 from hemostream.sim.replay import Replay
 from hemostream.trainers.model import Model
+from hemostream.trainers.model_folder import ModelFolder
 
 IN_PROCESS = Resources(ray=False, threads=1)
 QUICK = {"epochs": 2, "cells_per_bag": 8, "budget": 400}
@@ -136,3 +137,16 @@ def after_tasks(cohort, count, **changes):
 
 def predictions_of(rows):
     return Predictions(pa.Table.from_pylist(rows, STREAM_SCHEMA))
+
+
+def current(folder):
+    return ModelFolder.open(folder).load()
+
+
+def part(cohort, folder, samples):
+    """A cohort of these samples, with the cells that they have in `cohort`."""
+    return make_cohort(folder, list(samples), lambda sample: cohort.cells(sample.sample_id))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

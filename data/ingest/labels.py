@@ -24,6 +24,7 @@ from .roles import (
     find_columns,
     require_columns,
     split_names,
+    study_splits,
 )
 from .settings import IngestSettings
 from .spreadsheets import Table, read_table
@@ -56,8 +57,10 @@ def read_labels(
     notes = describe_columns(table, columns, [str(find_column(name, table.header)) for name in names])
     known = {sample.label for sample in stored if sample.label}
     labels = _diagnoses(list(by_role["label"].values()), known, reading, notes)
-    splits = split_names(by_role.get("split", {}).values(), reading["split_map"])
-    notes += _describe_splits(by_role.get("split", {}).values(), splits)
+    split_texts = by_role.get("split", {}).values()
+    reading["split_map"] = study_splits(split_texts) | reading["split_map"]  # A later table may hold just one of them.
+    splits = split_names(split_texts, reading["split_map"])
+    notes += _describe_splits(split_texts, splits)
     dates = [pair for role in ("received", "diagnosed") for pair in by_role.get(role, {}).items()]
     order = settings.date_order or date_order(sorted(dates))
 

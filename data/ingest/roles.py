@@ -62,20 +62,25 @@ def require_columns(path: Path, table: Table, columns: Mapping[str, int], needed
         raise HemostreamError(f"{path} has no rows below its header.")
 
 
+def study_splits(values: Iterable[str]) -> dict[str, str]:
+    discovery = sorted(_STUDY_COHORTS & {value.casefold() for value in values})
+    return dict.fromkeys(discovery, "train") | {"validation": "test"} if discovery else {}
+
+
 def split_names(values: Iterable[str], split_map: Mapping[str, str]) -> dict[str, str]:
     """The split that each value of a column stands for, by the value in lower case."""
-    given = {value.casefold(): split for value, split in split_map.items()}
-    if discovery := _STUDY_COHORTS & {value.casefold() for value in values}:
-        return SPLITS | dict.fromkeys(discovery, "train") | {"validation": "test"} | given
-    return SPLITS | given
+    return SPLITS | study_splits(values) | {value.casefold(): split for value, split in split_map.items()}
 
 
 def column_of_splits(path: Path, table: Table, unused: Iterable[int], split_map: Mapping[str, str]) -> int | None:
-    """A column that holds nothing but splits is the split, whatever it is called."""
+    """A column of splits is the split, whatever it is called. A slip in it must not make it pass for another."""
     found = []
     for at in unused:
-        values = {value.casefold() for value in table.column(at).values() if not is_missing(value)}
-        if values and values <= split_names(values, split_map).keys() and values != {"valid"}:
+        values = [value.casefold() for value in table.column(at).values() if not is_missing(value)]
+        names = split_names(values, split_map)
+        splits = [names[value] for value in values if value in names]
+        only_splits = len(splits) == len(values) > 0 and set(values) != {"valid"}
+        if only_splits or ("train" in splits and len(splits) > len(values) / 2):
             found.append(at)
     if len(found) > 1:
         raise HemostreamError(

@@ -181,6 +181,17 @@ def test_cohorts_results_and_models_live_on_s3(cohort, tmp_path, monkeypatch):
     on_machine("node")
     assert patient not in [row["sample_id"] for row in api.predict("s3://lab/run", "s3://lab/cohort").rows]
     assert not shard.exists()
+
+    def lose_access(done, total):
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+
+    with pytest.raises(api.HemostreamError, match="Cannot use s3://lab/model"):
+        api.update("s3://lab/model", cohort.folder, api.UpdateSettings(method="lda"), lose_access)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    assert api.update("s3://lab/model", cohort.folder).learned == []  # The finished work is uploaded, not repeated.
+    on_machine("laptop")
+    assert api.versions("s3://lab/model").current == 1
+
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(api.HemostreamError, match="Cannot use s3://lab/other"):
         api.simulate(cohort.folder, "s3://lab/other", plain.runs[0].settings, IN_PROCESS)

@@ -179,3 +179,12 @@ def test_without_subjects_the_report_says_that_the_split_is_by_image(images, tmp
     page = (tmp_path / "out" / "report.html").read_text()
     assert "by image, because" in page
     assert "broken.png: it does not decode" in page
+
+
+def test_changed_images_are_not_resumed_on(tmp_path):
+    images = write_cells(tmp_path / "cells")
+    api.tune_ensemble(images, tmp_path / "out", tiny(trials=1), IN_PROCESS)
+    first, *_, last = sorted(images.rglob("*.png"))
+    first.write_bytes(last.read_bytes()[:-1] + b"0")
+    with pytest.raises(HemostreamError, match="other settings or data"):
+        api.ensemble(images, tmp_path / "out", tiny(trials=1), IN_PROCESS)

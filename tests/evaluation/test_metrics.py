@@ -117,3 +117,11 @@ def test_log_loss_floors_a_class_that_the_model_lacks():
     metrics = Metrics(predictions_of([row("A", "A", 0.8), row("B", "A", 0.8), row("D", "A", 0.8)]))
     assert metrics.log_loss() == pytest.approx(-np.log([0.8, 0.1, 0.001]).mean())
     assert metrics.overconfidence() == pytest.approx(0.8 - 1 / 3)
+
+
+def test_probabilities_that_round_to_one_do_not_tie():
+    rows = [
+        {"label": label, "predicted": "A", "classes": ["A", "B"], "probabilities": [1, other]}
+        for label, other in (("A", 1e-30), ("A", 1e-20), ("B", 1e-10))
+    ]
+    assert Metrics(predictions_of(rows)).class_auroc().tolist() == [1, 1]

@@ -18,7 +18,7 @@ from hemostream.search_spaces.outcome import Outcome
 from hemostream.search_spaces.pruning import pruning_thresholds
 from hemostream.search_spaces.sampling import suggestion
 from hemostream.search_spaces.search import Proposal
-from hemostream.search_spaces.space import Space
+from hemostream.search_spaces.space import Space, whole_settings
 from hemostream.search_spaces.trials import Trial
 
 SMALL = SearchSettings(
@@ -208,3 +208,9 @@ def test_a_method_without_a_network_is_run_once_at_each_budget_and_for_all_aggre
     assert ([trial.settings["budget"] for trial in found.trials], found.searched) == ([400, 40], [])
     settings = SweepSettings(method="lda", grid={"aggregator": ["mean", "gated"]})
     assert len(sweep(cohort.folder, tmp_path / "sweep", settings, IN_PROCESS).trials) == 1
+
+
+def test_a_range_is_of_whole_numbers_only_if_its_setting_is():
+    ranges = {"stain_shift": {"low": 0.0, "high": 1.0}, "epochs": {"low": 1.0, "high": 9.0}}
+    space = Space.of(ranges, vars(SimulationSettings()), whole_settings(SimulationSettings))
+    assert [type(own).__name__ for own in space.distributions.values()] == ["FloatDistribution", "IntDistribution"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from helpers import IN_PROCESS, QUICK, make_cohort, quick, state, write_csv, write_images, write_weights
+from helpers import IN_PROCESS, QUICK, contents, current, part, quick, state, write_csv, write_images, write_weights
 
 from hemostream import api
 from hemostream.api import HemostreamError, IngestSettings, PredictSettings, UpdateSettings
@@ -18,24 +18,6 @@ from hemostream.trainers.methods import METHODS
 
 MIDDLE = dt.date(2025, 2, 5)
 START = UpdateSettings(**QUICK | {"budget": 2000})
-
-
-def current(folder):
-    return api.versions(folder).load()
-
-
-def part(cohort, folder, samples):
-    return make_cohort(folder, list(samples), lambda sample: cohort.cells(sample.sample_id))
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def lab(cohort, tmp_path):
-    """A cohort that a test may change."""
-    return part(cohort, tmp_path / "cohort", cohort.samples)
 
 
 @pytest.fixture

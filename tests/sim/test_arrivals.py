@@ -101,3 +101,16 @@ def test_a_first_split_is_stratified_by_patient():
 def test_impossible_plans_are_refused(changes, message):
     with pytest.raises(HemostreamError, match=message):
         plan(UNDATED, SimulationSettings(**changes))
+
+
+@pytest.mark.parametrize("changes", [{"holdout": 0.3}, {"folds": 3, "fold": 1}, {"score_on": "validation"}])
+def test_later_diagnoses_move_no_earlier_patient(cohort, changes):
+    def earlier_splits(samples):
+        steps = plan(samples, SimulationSettings(arrivals="daily", **changes)).steps
+        return {own.sample_id: own.split for step in steps for own in step.received if own.received <= middle}
+
+    middle = sorted(sample.received for sample in cohort.samples)[len(cohort.samples) // 2]
+    undivided = [replace(sample, split="train") for sample in cohort.samples]
+    relabelled = [replace(sample, label="CLL") if sample.received > middle else sample for sample in undivided]
+    assert earlier_splits(relabelled) == earlier_splits(undivided)
+    assert len(set(earlier_splits(undivided).values())) == 2
