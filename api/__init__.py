@@ -10,40 +10,52 @@ from ..cluster.resources import Resources
 from ..core.errors import DoesNotFitError, HemostreamError
 from ..data.ingest.settings import IngestSettings
 from ..ensemble.settings import EnsembleSettings
-from ..search_spaces.settings import SearchSettings, SweepSettings
-from ..service.settings import PredictSettings, UpdateSettings
-from ..sim.settings import SimulationSettings
+from ..search_spaces.settings import PlanSettings, SearchSettings, SweepSettings
+from ..service.settings import EvaluateSettings, ExplainSettings, PredictSettings, UpdateSettings
+from ..sim.settings import ReportSettings, SimulationSettings
 
 if TYPE_CHECKING:
+    from .audits import audit
     from .clusters import doctor
     from .dashboards import dashboard
     from .demonstration import demo
     from .ensembles import ensemble, tune_ensemble
     from .ingestion import ingest
     from .prediction import predict
-    from .reports import report
-    from .searches import sweep, tune_budget
+    from .reports import figures, load, report
+    from .scrutiny import evaluate, explain
+    from .searches import plan, sweep, tune_budget
     from .service import allow, forget, restore, update, versions
     from .simulation import simulate
 
 __all__ = [
     "DoesNotFitError",
     "EnsembleSettings",
+    "EvaluateSettings",
+    "ExplainSettings",
     "HemostreamError",
     "IngestSettings",
+    "PlanSettings",
     "PredictSettings",
+    "ReportSettings",
     "Resources",
     "SearchSettings",
     "SimulationSettings",
     "SweepSettings",
     "UpdateSettings",
     "allow",
+    "audit",
     "dashboard",
     "demo",
     "doctor",
     "ensemble",
+    "evaluate",
+    "explain",
+    "figures",
     "forget",
     "ingest",
+    "load",
+    "plan",
     "predict",
     "report",
     "restore",
@@ -63,7 +75,10 @@ _MODULES = {
     "tune_ensemble": "ensembles",
     "ingest": "ingestion",
     "predict": "prediction",
-    "report": "reports",
+    "audit": "audits",
+    "plan": "searches",
+    **dict.fromkeys(("evaluate", "explain"), "scrutiny"),
+    **dict.fromkeys(("figures", "load", "report"), "reports"),
     "simulate": "simulation",
     "sweep": "searches",
     "tune_budget": "searches",

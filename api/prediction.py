@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..core.errors import HemostreamError
 from ..core.hardware import computing
 from ..core.progress import Progress, quiet
 from ..core.s3 import fetch
@@ -27,9 +28,12 @@ def predict(
         require_writable(Path(out))
     with computing(settings.device):
         if classifier := classifier_in(model):
+            if settings.log:
+                raise HemostreamError("A log is for diagnoses of samples, and an ensemble classifies cells.")
             result = classify_cells(classifier, source, settings, progress)
         else:
-            result = diagnose_samples(ModelFolder.open(model).load(), source, settings, progress)
+            folder = ModelFolder.open(model)
+            result = diagnose_samples(folder.load(), folder.current, source, settings, progress)
     if out:
         result.write(Path(out))
     return result

@@ -1,18 +1,41 @@
-"""`report`: one page for a run, a sweep, a search, or several runs and sweeps together."""
+"""`report`, and what a notebook needs: the folders that Hemostream wrote, and their figures."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.s3 import fetch
-from ..report.outputs import write_report
+from ..core.validation import checked
+from ..report.drawing import Drawing
+from ..report.explanation import write_sample_pages
+from ..report.outputs import Output, open_output, page_for
+from ..report.page import write_page
+from ..service.explanation import Explanation
+from ..service.prediction_log import PredictionLog
 from ..sim.folder import REPORT_FILE
+from ..sim.settings import ReportSettings
 
 
-def report(folders: Sequence[Path | str] | Path | str, out: Path | str | None = None) -> Path:
-    """Write the page to `out`. By default that is in the folder, or for several folders in the working one."""
-    paths = [fetch(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
-    page = Path(out or (paths[0] if len(paths) == 1 else Path()) / REPORT_FILE)
+def report(
+    folders: Sequence[Path | str] | Path | str, out: Path | str | None = None, settings: ReportSettings | None = None
+) -> Path:
+    """Write the page to `out`. By default that is in the folder, or for several runs in the working one."""
+    found = [load(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
+    alone = len(found) == 1 or isinstance(found[0], PredictionLog)
+    page = Path(out or (found[0].folder if alone else Path()) / REPORT_FILE)
     if page.suffix.lower() not in (".html", ".htm"):
         page /= REPORT_FILE
-    write_report(paths, page)
+    content = page_for(found, settings and checked(settings))
+    if isinstance(found[0], Explanation):
+        write_sample_pages(found[0])
+    write_page(page, content)
     return page
+
+
+def load(folder: Path | str) -> Output:
+    """A cohort, or the result that a command gave when it wrote `folder`."""
+    return open_output(fetch(folder))
+
+
+def figures(*results: Output) -> dict[str, Drawing]:
+    """The figures of the report on `results`, by name. A notebook shows them, and `.svg` is their text."""
+    return {drawing.name: drawing for drawing in page_for(results).drawings}

@@ -11,8 +11,11 @@ from ..data.samples import kept_names
 from ..data.store import Cohort
 from ..data.values import describe_values
 from ..report import tables
+from ..report.audit import audit_sentences, audit_table
 from ..report.groups import group_runs
+from ..report.operating import per_class
 from ..report.page import read_answer
+from ..report.plan import policy_table
 from ..search_spaces.trials import Trial
 from ..sim.folder import REPORT_FILE, Run
 from .terminal import progress, show_list, show_table
@@ -39,6 +42,15 @@ def ingest(arguments: Namespace, settings: api.IngestSettings, resources: api.Re
 
 def inspect(arguments: Namespace) -> None:
     _show_cohort(Cohort(arguments.cohort))
+    findings = api.audit(arguments.cohort)
+    table = audit_table(findings, "the images")
+    show_table(table.header, table.rows)
+    print(*audit_sentences(findings, "a linear model of the images"), sep="\n")
+    if findings:
+        print(
+            "The images were scored by a linear model of each sample's mean cell. It is cross-validated, "
+            "and so blind to drift. `simulate --arrivals daily` is not."
+        )
 
 
 def simulate(arguments: Namespace, settings: api.SimulationSettings, resources: api.Resources) -> None:
@@ -50,7 +62,15 @@ def simulate(arguments: Namespace, settings: api.SimulationSettings, resources: 
 def sweep(arguments: Namespace, settings: api.SweepSettings, resources: api.Resources) -> None:
     with progress("trials") as shown:
         result = api.sweep(arguments.cohort, arguments.out, settings, resources, shown)
-    _show_runs(result.runs, result.trials, result.folder)
+    _show_runs(result.runs, result.trials, result.folder, result.left_out)
+
+
+def plan(arguments: Namespace, settings: api.PlanSettings, resources: api.Resources) -> None:
+    with progress("trials") as shown:
+        result = api.plan(arguments.cohort, arguments.out, settings, resources, shown)
+    for table in (policy_table(result), tables.unfinished(result.trials)):
+        show_table(table.header, table.rows)
+    _show_answer(result.folder / REPORT_FILE)
 
 
 def tune_budget(arguments: Namespace, settings: api.SearchSettings, resources: api.Resources) -> None:
@@ -61,12 +81,20 @@ def tune_budget(arguments: Namespace, settings: api.SearchSettings, resources: a
     _show_answer(search.folder / REPORT_FILE)
 
 
-def report(arguments: Namespace) -> None:
-    print(f"Report: {api.report(arguments.folders, arguments.out)}")
+def report(arguments: Namespace, settings: api.ReportSettings) -> None:
+    _show_answer(api.report(arguments.folders, arguments.out, settings))
 
 
-def _show_runs(runs: Sequence[Run], trials: Sequence[Trial], folder: Path) -> None:
-    for table in (tables.results(group_runs(runs)), tables.unfinished(trials)):
+def evaluate(arguments: Namespace, settings: api.EvaluateSettings) -> None:
+    with progress("samples") as shown:
+        run = api.evaluate(arguments.model, arguments.cohort, arguments.out, settings, shown)
+    table = per_class(run.scored.predictions, "")
+    show_table(table.header, table.rows)
+    _show_answer(run.folder / REPORT_FILE)
+
+
+def _show_runs(runs: Sequence[Run], trials: Sequence[Trial], folder: Path, left_out: str | None = None) -> None:
+    for table in (tables.results(group_runs(runs, left_out)), tables.unfinished(trials)):
         show_table(table.header, table.rows)
     _show_answer(folder / REPORT_FILE)
 

@@ -75,16 +75,25 @@ def _parser() -> argparse.ArgumentParser:
     ingest.add_argument("--labels", type=Path, required=True, metavar="TABLE", help="CSV, TSV, Excel or Parquet")
     ingest.add_argument("--out", type=Path, required=True, metavar="COHORT", help="folder to write")
 
-    _command(commands, "inspect", "commands.inspect", "describe a cohort", []).add_argument("cohort", type=Path)
+    _command(commands, "inspect", "commands.inspect", "describe and audit a cohort", []).add_argument(
+        "cohort", type=Path
+    )
 
     _job(commands, "simulate", "commands.simulate", "replay a cohort to one method", api.SimulationSettings)
     _job(commands, "sweep", "commands.sweep", "run a grid of simulations in parallel", api.SweepSettings)
+    _job(commands, "plan", "commands.plan", "recommend how often to update, and with how much memory", api.PlanSettings)
     tune = commands.add_parser("tune", help="search settings with Optuna").add_subparsers(required=True, metavar="WHAT")
     _job(tune, "budget", "commands.tune_budget", "search training settings along a ladder of K", api.SearchSettings)
     _job(commands, "ensemble", "ensemble.ensemble", "train the ensemble-ALL cell classifier", api.EnsembleSettings)
     _job(tune, "ensemble", "ensemble.tune", "the ensemble's steps up to its search", api.EnsembleSettings)
 
-    report = _command(commands, "report", "commands.report", "write one page for runs, sweeps or a search", [])
+    report = _command(
+        commands,
+        "report",
+        "commands.report",
+        "write one page for runs, sweeps, a search, or a log and its cohort",
+        [api.ReportSettings],
+    )
     report.add_argument("folders", type=Path, nargs="+", metavar="DIR")
     report.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in DIR, or here for several")
     dashboard = _command(commands, "dashboard", "clusters.dashboard", "serve a search's or a sweep's trials", [])
@@ -103,14 +112,20 @@ def _service_commands(commands: Any) -> None:
     predict = _command(commands, "predict", "service.predict", "diagnose samples with a model", [api.PredictSettings])
     versions = _command(commands, "versions", "service.versions", "list a model's versions", [])
     restore = _command(commands, "restore", "service.restore", "make an earlier version the current one", [])
-    for parser in (update, predict, versions, restore):
+    evaluate = _command(commands, "evaluate", "commands.evaluate", "score a model on a cohort", [api.EvaluateSettings])
+    explain = _command(commands, "explain", "service.explain", "write a page on each diagnosis", [api.ExplainSettings])
+    for parser in (update, predict, versions, restore, evaluate, explain):
         parser.add_argument("model", type=Path, help="a model folder, or the run that holds one")
-    update.add_argument("cohort", type=Path)
-    predict.add_argument("source", type=Path, help="a cohort, feature files, or folders of images")
+    for parser in (update, evaluate):
+        parser.add_argument("cohort", type=Path)
+    for parser in (predict, explain):
+        parser.add_argument("source", type=Path, help="a cohort, feature files, or folders of images")
+    for parser in (evaluate, explain):
+        parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="folder to write")
     predict.add_argument("--out", type=Path, required=True, metavar="FILE", help=".csv or .parquet")
     restore.add_argument("version", type=int)
 
-    forget = _command(commands, "forget", "service.forget", "remove a patient from cohorts, models and runs", [])
+    forget = _command(commands, "forget", "service.forget", "remove a patient from cohorts, models, runs and logs", [])
     allow = _command(commands, "allow", "service.allow", "let a forgotten id be stored and learned again", [])
     for parser in (forget, allow):
         parser.add_argument("patient", help="the patient's id")

@@ -2,10 +2,12 @@
 
 from argparse import Namespace
 from collections import Counter
+from pathlib import Path
 
 from .. import api
 from ..core.errors import refuse
 from ..core.s3 import is_remote, shown
+from ..service.diagnoses import Diagnoses
 from .terminal import progress, show_list, show_table
 
 
@@ -17,6 +19,10 @@ def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
         print(f"Samples learned: {len(result.learned):,}. The model is now version {result.version}.")
     else:
         print("There is nothing new to learn.")
+    if result.waiting:
+        print(f"Diagnoses that wait for the end of their day, week or month: {result.waiting:,}.")
+    for line in result.alerts:
+        print(line)
     show_list("New diagnoses", result.new_classes)
     show_list("Revised, and learned again", result.revised)
     show_list("Withdrawn, and taken out of the memory", result.withdrawn)
@@ -28,16 +34,31 @@ def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
 def predict(arguments: Namespace, settings: api.PredictSettings) -> None:
     with progress("samples") as bar:
         result = api.predict(arguments.model, arguments.source, arguments.out, settings, bar)
+    _show_diagnoses(result, arguments.out)
+
+
+def explain(arguments: Namespace, settings: api.ExplainSettings) -> None:
+    with progress("samples") as bar:
+        result = api.explain(arguments.model, arguments.source, arguments.out, settings, bar)
+    _show_diagnoses(result, arguments.out / "report.html")
+
+
+def _show_diagnoses(result: Diagnoses, out: Path) -> None:
     for note in result.notes:
         print(note)
     table = result.table
     review = table["review"].to_pylist().count(True)
     if "image" in table.column_names:
-        print(f"Classified {len(table)} cells: {arguments.out}\nFor manual review: {review}.")
+        print(f"Classified {len(table)} cells: {out}\nFor manual review: {review}.")
     else:
         unfamiliar = table["unfamiliar"].to_pylist().count(True)
-        print(f"Samples diagnosed: {len(table):,}, in {arguments.out}")
+        print(f"Samples diagnosed: {len(table):,}, in {out}")
         print(f"For manual review: {review}, of which {unfamiliar} are unlike anything learned.")
+        if too_few := table["too_few_cells"].to_pylist().count(True):
+            print(f"Among them, samples with too few cells: {too_few}. --fewest-cells sets the limit.")
+    if "alert" in table.column_names:
+        alerts = Counter(label for labels in table["alert"].to_pylist() for label in labels)
+        print(f"Alerts: {', '.join(f'{count} for {label}' for label, count in alerts.items()) or 'none'}.")
     if "unfamiliar_covariates" in table.column_names:
         counts = Counter(name for names in table["unfamiliar_covariates"].to_pylist() for name in names)
         lines = [f"{name}: in {count} of the samples" for name, count in counts.items()]

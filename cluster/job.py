@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.errors import HemostreamError, refuse
+from ..core.plugins import with_given_classes
 from ..core.progress import Progress, log, quiet
 from ..core.s3 import Mirror, editing
 from .connection import Cluster, connected
@@ -58,7 +59,9 @@ class Job:
         from .train import run_on_workers
 
         with self.cluster.logging_waits(threads * self.resources.workers):
-            return run_on_workers(loop, self.resources.workers, threads, self.cluster.gpus > 0, progress)
+            return run_on_workers(
+                with_given_classes(loop), self.resources.workers, threads, self.cluster.gpus > 0, progress
+            )
 
     def disconnect(self) -> None:
         self._stack.close()

@@ -2,6 +2,8 @@
 
 import datetime as dt
 
+ARRIVALS = {"day": "daily", "week": "weekly", "month": "monthly"}
+
 
 def same_month(one: dt.date | None, other: dt.date | None) -> bool:
     return bool(one and other and (one.year, one.month) == (other.year, other.month))

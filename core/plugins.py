@@ -1,21 +1,45 @@
-"""Classes that users give by their import path."""
+"""Classes that users give, as objects or by their import path."""
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .errors import HemostreamError
 
 T = TypeVar("T")
+
+_given: dict[str, type] = {}
+"""Classes that were passed as objects, by their path. One from a notebook cannot be imported."""
+
+
+def path_of(value: Any) -> Any:
+    """`module:Class` for a class, which `import_class` then finds. Anything else stays as it is."""
+    if not isinstance(value, type):
+        return value
+    path = f"{value.__module__}:{value.__qualname__}"
+    _given[path] = value
+    return path
+
+
+def with_given_classes(function: Callable[..., T]) -> Callable[..., T]:
+    """`function`, such that the worker that it is sent to can find them too."""
+    classes = [own for own in _given.values() if own.__module__ == "__main__" or "<locals>" in own.__qualname__]
+
+    def call(*arguments: Any) -> T:
+        for own in classes:
+            path_of(own)
+        return function(*arguments)
+
+    return call
 
 
 def import_class(path: str, base: type[T]) -> type[T]:
     """`path` is `module:Class`."""
     module, _, name = path.partition(":")
     try:
-        found = getattr(importlib.import_module(module), name)
+        found = _given.get(path) or getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise HemostreamError(f"Cannot import the {base.__name__.lower()} {path}: {error}.") from error
     if not (isinstance(found, type) and issubclass(found, base)):
@@ -24,7 +48,7 @@ def import_class(path: str, base: type[T]) -> type[T]:
 
 
 def source_files(classes: Iterable[type]) -> list[Path]:
-    """The top-level file or package of each class that is the user's own."""
-    modules = {own.__module__.partition(".")[0] for own in classes} - {"hemostream"}
+    """The top-level file or package of each class that is the user's own. Ray sends those of `__main__` itself."""
+    modules = {own.__module__.partition(".")[0] for own in classes} - {"hemostream", "__main__"}
     found = [sys.modules[name] for name in sorted(modules)]
     return [Path(next(iter(getattr(module, "__path__", [module.__file__])))) for module in found]

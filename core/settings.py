@@ -31,7 +31,7 @@ class Settings:
 def same_as(kind: Any, name: str) -> Any:
     """The setting `name` of `kind`."""
     original = kind.__dataclass_fields__[name]
-    return field(default=original.default, metadata=original.metadata)
+    return field(default=original.default, default_factory=original.default_factory, metadata=original.metadata)
 
 
 def optional(kind: Any, name: str, default: str = "") -> Any:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 
+from ..core.errors import HemostreamError, some
 from ..core.grouping import grouped
 
 _FILE_SUFFIX = re.compile(
@@ -59,3 +60,8 @@ def new_classes(labels: Iterable[str], known: Collection[str]) -> list[str]:
         doubt = f", and spelled much like {close[0]}" if close else ""
         lines.append(f"{label}, in {counts[label]:,} of the samples{doubt}")
     return lines
+
+
+def require_classes(named: Iterable[str], classes: Collection[str]) -> None:
+    if unknown := [name for name in named if name not in classes]:
+        raise HemostreamError(f"There is no diagnosis {some(unknown)}. There are: {some(sorted(classes), 40)}.")

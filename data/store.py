@@ -103,6 +103,15 @@ class Cohort:
         if whole:
             self._shards = {name: open_arrow(self.folder / name) for name in {row["shard"] for row in rows}}
 
+    def __repr__(self) -> str:
+        classes = {sample.label for sample in self.samples if sample.label}
+        return f"Cohort({shown(self.location)!r}, {len(self.samples):,} samples, {len(classes)} diagnoses)"
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """`samples`, as Arrow."""
+        return {"samples": open_arrow(self.folder / SAMPLES).read_all()}
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker maps the files itself, and must find the content that the job was started with."""
         return _reopen, (self.location, self.fingerprint)

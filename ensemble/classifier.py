@@ -1,7 +1,7 @@
 """A trained ensemble on disk, as a classifier of cell images and as an encoder for cohorts."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from ..data.crops import Crop
 from ..data.images import Pixels
 from .backbones import Backbone
 from .inputs import on_device
-from .manifest import ENSEMBLE, MANIFEST
+from .manifest import ENSEMBLE, MANIFEST, subject_hashes
 from .networks import Classifier, branch, join, to_channels_last
 
 FORMAT_VERSION = 2
@@ -44,12 +44,20 @@ def _renamed(name: str) -> str:
 
 
 def save_classifier(
-    folder: Path, network: Classifier, pair: Sequence[str], light: bool, classes: list[str], crop: Crop
+    folder: Path,
+    network: Classifier,
+    pair: Sequence[str],
+    light: bool,
+    classes: list[str],
+    crop: Crop,
+    subjects: Iterable[str | None],
 ) -> None:
+    """Of the `subjects` whose images it has seen, only hashes are kept."""
     folder.mkdir(exist_ok=True)
     (folder / MANIFEST).unlink(missing_ok=True)
     save_tensors(folder / WEIGHTS, network.state_dict())
     manifest = {"pair": pair, "light": light, "classes": classes, "crop": asdict(crop)}
+    manifest["subjects"] = subject_hashes(subjects)
     manifest["digest"] = file_digest(folder / WEIGHTS)
     write_json(folder / MANIFEST, {"format": "classifier", "format_version": FORMAT_VERSION, **manifest})
 

@@ -1,10 +1,11 @@
 """The output of `ensemble`: reading its results. Needs no torch."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..core.arrow import read_rows
+from ..core.arrow import read_parquet, read_rows
 from ..core.files import read_versioned
 from ..evaluation.metrics import Metrics
 from ..evaluation.predictions import Predictions
@@ -45,6 +46,14 @@ class Ensemble:
         if (self.folder / PREDICTIONS_FILE).exists():
             self.predictions = Predictions.read(self.folder / PREDICTIONS_FILE, ALL_PREDICTIONS)
         self.curves = read_rows(self.folder / CURVES_FILE, ModelEpoch) if (self.folder / CURVES_FILE).exists() else []
+
+    def __repr__(self) -> str:
+        return f"Ensemble({str(self.folder)!r}, pair={self.config.get('pair')}, {len(self.trials)} trials)"
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """Its Parquet files as Arrow tables: `predictions`, `curves` and `trials`."""
+        return {path.stem: read_parquet(path) for path in sorted(self.folder.glob("*.parquet"))}
 
     def scored(self, step: int, *, test: bool = False) -> dict[str, Predictions]:
         """A step's predictions by model. In step 6 they are pooled over the folds, or are those of the test set."""

@@ -145,7 +145,15 @@ class Steps:
             out.pull(fit.folder)
         workspace = Workspace(self.settings, out.location)
         network = workspace.learner(fit).trained()
-        save_classifier(out.path / "model", network, fit.networks, workspace.light, self.table.classes, self.table.crop)
+        save_classifier(
+            out.path / "model",
+            network,
+            fit.networks,
+            workspace.light,
+            self.table.classes,
+            self.table.crop,
+            self.table.index["subject"].to_pylist(),
+        )
         self._record(6, [fit])
 
     def _estimate(self) -> None:

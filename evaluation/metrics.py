@@ -62,6 +62,13 @@ class Metrics:
     def specificity(self) -> Floats:
         return 1 - ratio(self._called - self._hits, self._total[..., None] - self._actual)
 
+    def positive_predictive_value(self) -> Floats:
+        """Precision, for each class."""
+        return ratio(self._hits, self._called)
+
+    def negative_predictive_value(self) -> Floats:
+        return 1 - ratio(self._actual - self._hits, self._total[..., None] - self._called)
+
     def balanced_accuracy(self) -> Floats:
         return mean(self.sensitivity())
 
@@ -74,7 +81,7 @@ class Metrics:
 
     def weighted_precision(self) -> Floats:
         """Weighted by class size, like the next two. A class that is never predicted has precision 0."""
-        return self._weighted(ratio(self._hits, self._called))
+        return self._weighted(self.positive_predictive_value())
 
     def weighted_recall(self) -> Floats:
         return self._weighted(self.sensitivity())

@@ -1,6 +1,6 @@
 """Predictions as an Arrow table, a row each."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -27,6 +27,7 @@ STREAM_SCHEMA = pa.schema(
         "probabilities": pa.list_(pa.float32()),
         "classes": pa.list_(pa.string()),
         "novelty": pa.float32(),
+        "alert": pa.list_(pa.string()),
     }
 )
 """Of a simulation. `classes` gives the order of a row's `probabilities`."""
@@ -45,7 +46,10 @@ class Predictions:
 
     @classmethod
     def read(cls, path: Path, schema: Any = STREAM_SCHEMA) -> Self:
-        return cls(read_parquet(path).select(schema.names).cast(schema))
+        """A column that an earlier release did not write is empty."""
+        table = read_parquet(path)
+        columns = {name: table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names}
+        return cls(pa.table(columns).cast(schema))
 
     @classmethod
     def concat(cls, parts: Iterable["Predictions"], schema: Any = STREAM_SCHEMA) -> Self:
@@ -75,6 +79,9 @@ class Predictions:
         for name, value in values.items():
             rows = rows.filter(pc.equal(rows.table[name], value))
         return rows
+
+    def among(self, sample_ids: Collection[str]) -> Self:
+        return self.filter(pc.is_in(self.table["sample_id"], pa.array(sample_ids, pa.string())))
 
     def with_value(self, name: str) -> Self:
         """The rows in which the column is not null."""

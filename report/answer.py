@@ -7,19 +7,36 @@ from ..evaluation.drift import alarms
 from ..search_spaces.folder import Search
 from ..search_spaces.overrides import value_of
 from .groups import RunGroup
-from .tables import METRIC_NAMES, MISSING, Table, score, setting_text, size, spread
+from .tables import (
+    LEADING_SCORES,
+    METRIC_NAMES,
+    Table,
+    interval,
+    score,
+    setting_text,
+    size,
+    spread,
+    verdict,
+    with_interval,
+)
 
 
 class Comparison:
-    """Final balanced accuracy of every group that has a holdout, best first."""
+    """The balanced accuracy of every group that has a score, best first."""
 
     def __init__(self, groups: Sequence[RunGroup]) -> None:
-        bootstrap = Bootstrap(run.holdout for group in groups for run in group.runs)
-        scored = [group for group in groups if group.final]
-        self.scores = {
-            group.name: bootstrap.estimate([run.holdout for run in group.runs], "balanced_accuracy") for group in scored
-        }
-        self.ranked = sorted(scored, key=lambda group: -self.scores[group.name].value)
+        self.bootstrap = Bootstrap(run.scored for group in groups for run in group.runs)
+        scored = [group for group in groups if group.scored]
+        self.scores = {group.name: self.estimate(group, "balanced_accuracy") for group in scored}
+        self.ranked = sorted(scored, key=lambda group: (not group.is_scored_on_arrival, -self.scores[group.name].value))
+
+    def estimate(self, group: RunGroup, metric: str) -> Estimate:
+        return self.bootstrap.estimate([run.scored for run in group.runs], metric)
+
+    @property
+    def best(self) -> RunGroup | None:
+        """Within a budget, if any is."""
+        return min(self.ranked, key=lambda group: group.is_upper_bound, default=None)
 
     def rival(self, group: RunGroup, *, upper_bound: bool) -> RunGroup | None:
         """The best other group on the same streams, with the same recipe if there is one."""
@@ -28,49 +45,60 @@ class Comparison:
         return min(peers, key=lambda other: other.settings["recipe"] != group.settings["recipe"], default=None)
 
     def sentences(self) -> list[str]:
-        if not self.ranked:
+        best = self.best
+        if not best:
             return ["No patients were held out, so there are no final scores."]
-        bounded = [group for group in self.ranked if not group.is_upper_bound]
-        best = (bounded or self.ranked)[0]
-        own = self.scores[best.name]
-        patients = len(set(best.final.column("patient_id")))
-        split = best.final.column("split")[0]
+        own, rivals = self.scores[best.name], self.rival(best, upper_bound=False)
+        patients = len(set(best.scored.column("patient_id")))
+        split = best.scored.column("split")[0]
+        verb, whom = "ends at", f"{patients} {split} patients"
+        if best.is_scored_on_arrival:
+            verb, whom = "has", f"{patients} {'' if split == 'train' else 'held-out '}patients as they arrived"
+        elif best.runs[0].config.get("evaluated"):
+            verb, whom = "has", f"{patients} patients whom it has not learned"
         sentences = [
-            f"{best.name} {'does best within a budget: it ends' if bounded[1:] else 'ends'} at a balanced accuracy of "
-            f"{score(own.value)} (95% interval {_range(own)}) on {patients} {split} patients, "
-            f"with {size(best.mean('memory_bytes'))} of memory."
+            f"{best.name} {'does best within a budget: it ' if rivals else ''}{verb} a balanced accuracy of "
+            f"{score(own.value)} (95% interval {interval(own)}) on {whom}, "
+            f"with {size(best.mean('memory_bytes'))} of memory. "
+            f"Its AUROC is {with_interval(self.estimate(best, 'auroc'))}."
         ]
         for upper_bound, role in ((True, "which keeps everything"), (False, "the next best")):
             if other := self.rival(best, upper_bound=upper_bound):
                 gap = own - self.scores[other.name]
                 sentences.append(
                     f"That is {abs(gap.value):.3f} {'below' if gap.value < 0 else 'above'} {other.name}, {role} "
-                    f"({size(other.mean('memory_bytes'))}). The difference is {_verdict(gap)} ({_range(gap)})."
+                    f"({size(other.mean('memory_bytes'))}). The difference is {verdict(gap)} ({interval(gap)})."
                 )
-        if not best.is_upper_bound and not self.rival(best, upper_bound=True):
+        if not (best.is_upper_bound or self.rival(best, upper_bound=True) or best.runs[0].config.get("evaluated")):
             sentences.append("Run joint or retrain on the same stream to see how far that is from keeping everything.")
         return sentences
 
     def table(self) -> Table:
-        header = ["Method", "Balanced accuracy", "95% interval", "Against", "Gap", "95% interval", "Difference"]
+        rows = [
+            [group.name, *(with_interval(self.estimate(group, metric)) for metric in LEADING_SCORES)]
+            for group in self.ranked
+        ]
+        return Table("intervals", ["Method", *(METRIC_NAMES[metric] for metric in LEADING_SCORES)], rows)
+
+    def gaps(self) -> Table:
         rows = []
         for group in self.ranked:
-            own = self.scores[group.name]
-            bound = self.rival(group, upper_bound=True)
-            paired = [MISSING] * 4
-            if bound:
-                gap = own - self.scores[bound.name]
-                paired = [bound.name, score(gap.value), _range(gap), _verdict(gap)]
-            rows.append([group.name, score(own.value), _range(own), *paired])
-        return Table("intervals", header, rows)
+            if not group.is_upper_bound and (bound := self.rival(group, upper_bound=True)):
+                gap = self.scores[group.name] - self.scores[bound.name]
+                rows.append([group.name, bound.name, with_interval(gap), verdict(gap)])
+        return Table("gaps", ["Method", "Compared with", "Difference in balanced accuracy", "Verdict"], rows)
 
 
-def _range(estimate: Estimate) -> str:
-    return " to ".join(score(end).replace("-", "\N{MINUS SIGN}") for end in estimate.interval)
-
-
-def _verdict(gap: Estimate) -> str:
-    return "beyond noise" if gap.beyond_noise else "within noise"
+def order_sentences(group: RunGroup) -> list[str]:
+    """Whether the scores come from the archive's own order."""
+    config = group.runs[0].config
+    if config.get("evaluated") or "dated" not in config:
+        return []
+    if not config["dated"]:
+        return ["The cohort has no dates, so the order of arrival is invented, and real drift cannot show."]
+    if group.is_scored_on_arrival:
+        return []
+    return ["The cohort has dates, but tasks ignore them. For the scores on arrival, give --arrivals daily."]
 
 
 def drift_sentences(groups: Sequence[RunGroup]) -> list[str]:
@@ -79,6 +107,10 @@ def drift_sentences(groups: Sequence[RunGroup]) -> list[str]:
         if days := alarms(group.runs[0].predictions):
             return [f"To {group.name}, the input drifted or a new class came on: {', '.join(map(str, days))}."]
     return []
+
+
+def top_of_the_ladder(budget: int) -> str:
+    return f"K = {budget} is the top of the ladder, so more memory may do better still. Add a larger K to --budgets."
 
 
 def search_sentences(search: Search) -> list[str]:
@@ -96,6 +128,8 @@ def search_sentences(search: Search) -> list[str]:
         f"{search.config['tolerance']:g} of the best.",
         f"{METRIC_NAMES[search.metric]} on validation patients: {validation}.",
     ]
+    if best.settings["budget"] == max(trial.settings["budget"] for trial in search.trials):
+        sentences.append(top_of_the_ladder(best.settings["budget"]))
     if chosen:
         sentences.append(f"Settings: {', '.join(chosen)}.")
     if tested := search.tested():
@@ -103,6 +137,6 @@ def search_sentences(search: Search) -> list[str]:
         times = search.times_tested()
         sentences.append(
             f"On the test patients, scored {'once' if times == 1 else f'for {times} answers as the search grew'}: "
-            f"balanced accuracy {score(own.value)} (95% interval {_range(own)})."
+            f"balanced accuracy {score(own.value)} (95% interval {interval(own)})."
         )
     return sentences

@@ -4,16 +4,17 @@ import base64
 import io
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..core.grouping import grouped
-from ..data.images import read_image
+from ..data.crops import Crop
 from .drawing import Drawing, drawn
 from .groups import RunGroup
 
@@ -22,10 +23,14 @@ MOST_STRIPS = 20
 _sample_id = attrgetter("sample_id")
 
 
-def kept_cells(groups: Sequence[RunGroup]) -> Drawing | None:
+def kept_cells(groups: Sequence[RunGroup], show_ids: bool) -> Drawing | None:
     """Each group shows the bag, of those that it remembers, that most other groups remember too."""
     bags = {group.name: grouped(group.runs[0].kept, _sample_id) for group in groups if not group.is_upper_bound}
-    bags = dict([(name, own) for name, own in bags.items() if own][:MOST_PANELS])
+    bags = dict(
+        [(name, own) for name, own in bags.items() if any(cell.kept for cells in own.values() for cell in cells)][
+            :MOST_PANELS
+        ]
+    )
     if not bags:
         return None
     keepers = Counter(sample for own in bags.values() for sample in own)
@@ -44,7 +49,9 @@ def kept_cells(groups: Sequence[RunGroup]) -> Drawing | None:
             axes = figure.add_subplot(rows, columns, at, xticks=[], yticks=[])
             axes.plot(*points.T, ".", color="#c3cad1", ms=3, rasterized=True)
             axes.plot(*points[kept].T, ".", color="#d55e00", ms=6 if sum(kept) < 100 else 3, rasterized=True)
-            axes.set_title(f"{name}\n{sample} ({own[sample][0].label}): {sum(kept)} of {len(kept)}", size=9)
+            axes.set_title(
+                f"{name}\n{f'{sample}, ' if show_ids else ''}{own[sample][0].label}: {sum(kept)} of {len(kept)}", size=9
+            )
     return drawing
 
 
@@ -55,22 +62,28 @@ class Strip:
     """Each cell's thumbnail as base-64 JPEG, or None if its image is gone, and its caption."""
 
 
-def misdiagnosed(group: RunGroup) -> list[Strip]:
+def misdiagnosed(group: RunGroup, show_ids: bool) -> list[Strip]:
     """Each misdiagnosed sample once, as the first of the group's runs that got it wrong saw it."""
     samples = {name: rows for run in reversed(group.runs) for name, rows in grouped(run.attended, _sample_id).items()}
+    encoder = group.runs[0].config["encoder"]
     return [
         Strip(
-            f"{name}: {rows[0].label}, taken for {rows[0].predicted}",
-            [(_thumbnail(Path(row.image)), f"{Path(row.image).name} {row.attention:.1%}") for row in rows],
+            f"{name if show_ids else number}: {rows[0].label}, taken for {rows[0].predicted}",
+            [(thumbnail(row.image, encoder), f"{Path(row.image).name * show_ids} {row.attention:.1%}") for row in rows],
         )
-        for name, rows in sorted(samples.items())[:MOST_STRIPS]
+        for number, (name, rows) in enumerate(sorted(samples.items())[:MOST_STRIPS], start=1)
     ]
 
 
-def _thumbnail(path: Path) -> str | None:
+def thumbnail(image: str | None, encoder: Mapping[str, Any]) -> str | None:
+    """As the encoder's crop shows it. A row of a feature file has no image, and is named by its number."""
+    if not image or image.isdigit():
+        return None
     content = io.BytesIO()
     try:
-        Image.fromarray(read_image(path, 104)).save(content, "JPEG", quality=85)
+        Image.fromarray(Crop("field", 104, encoder.get("crop_side", 0)).read(Path(image))).save(
+            content, "JPEG", quality=85
+        )
     except ValueError:
         return None
     return base64.b64encode(content.getvalue()).decode()

@@ -1,13 +1,16 @@
 """Figures that set groups side by side."""
 
-from collections.abc import Callable, Sequence
+import datetime as dt
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from ..core.arrays import Array
+from ..evaluation.bootstrap import wilson
 from ..evaluation.continual import scored_arrivals
 from ..evaluation.drift import ALARM_SHARE, WINDOW, flagged_share
 from ..evaluation.metrics import Metrics
@@ -17,6 +20,9 @@ from ..search_spaces.trials import scored
 from .drawing import COLOURS, Drawing, drawn, finish
 from .groups import RunGroup
 from .tables import METRIC_NAMES, size
+
+MOST_BANDS = 5
+BANDS = " Bands are 95% intervals."
 
 
 def _look(group: RunGroup, groups: Sequence[RunGroup], **changes: Any) -> dict[str, Any]:
@@ -28,19 +34,50 @@ def _look(group: RunGroup, groups: Sequence[RunGroup], **changes: Any) -> dict[s
     return {"label": group.name, "color": colour, "linestyle": line, "marker": "os^Dv"[at % 5], "ms": 4} | changes
 
 
+def accuracy_line(axes: Axes, points: Mapping[Any, Predictions], look: dict[str, Any], *, band: bool) -> None:
+    accuracy = np.array([Metrics(rows).accuracy() for rows in points.values()])
+    axes.plot(list(points), accuracy, **look)
+    if band:
+        low, high = wilson(accuracy, [len(set(rows.column("patient_id"))) for rows in points.values()])
+        axes.fill_between(list(points), low, high, color=look["color"], alpha=0.12, linewidth=0)
+
+
+def by_period(rows: Predictions) -> dict[dt.date, Predictions]:
+    """In runs of whole months with at least 15 patients each, by their middle day. Fewer would show only noise."""
+    rows = rows.sorted_by("date")
+    months = rows.split([date.replace(day=15) for date in rows.column("date")])
+    periods: list[list[dt.date]] = []
+    patients: set[str] = set()
+    for month, own in months.items():
+        if not periods or len(patients) >= 15:
+            periods.append([])
+            patients = set()
+        periods[-1].append(month)
+        patients.update(own.column("patient_id"))
+    if periods[1:] and len(patients) < 8:
+        periods[-2:] = [periods[-2] + periods[-1]]
+    return {
+        own[0] + (own[-1] - own[0]) / 2: Predictions(pa.concat_tables([months[month].table for month in own]))
+        for own in periods
+    }
+
+
 def over_time(groups: Sequence[RunGroup], *, calendar: bool) -> Drawing | None:
     shown = [group for group in groups if group.final and (group.settings["arrivals"] != "tasks") == calendar]
-    if not shown:
+    time = "date" if calendar else "step"
+    lines = [
+        Predictions.concat(run.predictions.where(phase="holdout") for run in group.runs).sorted_by(time).groups(time)
+        for group in shown
+    ]
+    if max(map(len, lines), default=0) < 2:
         return None
     caption = "Holdout accuracy on the classes seen so far" + ("." if calendar else " (the CoMIL paper's Figure 2).")
-    time = "date" if calendar else "step"
+    caption += BANDS if len(shown) <= MOST_BANDS else ""
     drawing = Drawing("accuracy-over-" + ("time" if calendar else "tasks"), caption)
     with drawn(drawing) as figure:
         axes = figure.subplots()
-        for group in shown:
-            rows = Predictions.concat(run.predictions.where(phase="holdout") for run in group.runs)
-            points = rows.sorted_by(time).groups(time)
-            axes.plot(list(points), [Metrics(step).accuracy() for step in points.values()], **_look(group, groups))
+        for group, points in zip(shown, lines, strict=True):
+            accuracy_line(axes, points, _look(group, groups), band=len(shown) <= MOST_BANDS)
         if not calendar:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         finish(axes, "" if calendar else "Tasks learned", "Accuracy")
@@ -49,34 +86,39 @@ def over_time(groups: Sequence[RunGroup], *, calendar: bool) -> Drawing | None:
 
 def on_arrival(groups: Sequence[RunGroup]) -> Drawing | None:
     shown = [group for group in groups if group.values("arrival_accuracy")]
-    if not shown:
+    rows = [Predictions.concat(scored_arrivals(run.predictions) for run in group.runs) for group in shown]
+    return accuracy_on_arrival(rows, [_look(group, groups) for group in shown])
+
+
+def accuracy_on_arrival(arrivals: Sequence[Predictions], looks: Sequence[dict[str, Any]]) -> Drawing | None:
+    lines = list(map(by_period, arrivals))
+    if max(map(len, lines), default=0) < 2:
         return None
-    drawing = Drawing("accuracy-on-arrival", "Accuracy by month, with the model as it was when each sample came in.")
+    caption = "Accuracy over time, with the model as it was when each sample came in."
+    drawing = Drawing("accuracy-on-arrival", caption + (BANDS if len(lines) <= MOST_BANDS else ""))
     with drawn(drawing) as figure:
         axes = figure.subplots()
-        for group in shown:
-            rows = Predictions.concat(scored_arrivals(run.predictions) for run in group.runs).sorted_by("date")
-            months = rows.split([date.replace(day=15) for date in rows.column("date")])
-            axes.plot(list(months), [Metrics(month).accuracy() for month in months.values()], **_look(group, groups))
+        for points, look in zip(lines, looks, strict=True):
+            accuracy_line(axes, points, look, band=len(lines) <= MOST_BANDS)
         finish(axes, "", "Accuracy on arrival")
     return drawing
 
 
-def drift(groups: Sequence[RunGroup]) -> Drawing | None:
-    shown = [(group, shares) for group in groups if (shares := flagged_share(group.runs[0].predictions))]
-    if not shown:
+def drift(arrivals: Predictions) -> Drawing | None:
+    """One line serves all methods, since novelty does not depend on them."""
+    shares = flagged_share(arrivals)
+    if len(shares) < 2 or not any(shares.values()):
         return None
     drawing = Drawing(
         "drift",
         f"Share of the last {WINDOW} arrivals that were unlike anything learned. "
-        "Above the line, the input has drifted or a new class has come.",
+        "Above the grey line, the input has drifted or a new class has come.",
     )
-    with drawn(drawing, height=2.6) as figure:
+    with drawn(drawing, height=2.4) as figure:
         axes = figure.subplots()
-        axes.axhline(ALARM_SHARE, color="#999999", linewidth=1, gid="guide")
-        for group, shares in shown:
-            axes.plot(np.array(list(shares)), list(shares.values()), **_look(group, groups, ms=2))
-        finish(axes, "", "Share flagged")
+        axes.axhline(ALARM_SHARE, color="#999999", linewidth=1)
+        axes.plot(np.array(list(shares)), list(shares.values()))
+        axes.set(ylabel="Share unfamiliar", ylim=(-0.01, None))
     return drawing
 
 
@@ -99,18 +141,18 @@ def against_memory(groups: Sequence[RunGroup]) -> Drawing | None:
 
 
 def calibration(groups: Sequence[RunGroup]) -> Drawing | None:
-    def points(confidence: Array, correct: Array) -> tuple[list[float], list[float]]:
+    def points(confidence: Array, correct: Array) -> tuple[list[float], list[Array]]:
         bins = np.array_split(np.arange(len(correct)), min(5, len(correct)))
-        return [confidence[rows].mean() for rows in bins], [correct[rows].mean() for rows in bins]
+        return [confidence[rows].mean() for rows in bins], [correct[rows] for rows in bins]
 
-    drawing = Drawing("calibration", "Calibration at the end, in five equal groups of samples. The diagonal is ideal.")
+    drawing = Drawing("calibration", "Calibration, in five equal groups of samples. The diagonal is ideal.")
     return _by_confidence(groups, drawing, points, ("Probability given to the diagnosis", "Accuracy"), diagonal=True)
 
 
 def review(groups: Sequence[RunGroup]) -> Drawing | None:
-    def points(confidence: Array, correct: Array) -> tuple[list[float], list[float]]:
+    def points(confidence: Array, correct: Array) -> tuple[list[float], list[Array]]:
         shares = np.linspace(0, 0.8, 17).tolist()
-        return shares, [correct[int(share * len(correct)) :].mean() for share in shares]
+        return shares, [correct[int(share * len(correct)) :] for share in shares]
 
     drawing = Drawing("manual-review", "Accuracy on the rest, when the least confident samples go to manual review.")
     return _by_confidence(groups, drawing, points, ("Share reviewed", "Accuracy on the rest"))
@@ -119,22 +161,29 @@ def review(groups: Sequence[RunGroup]) -> Drawing | None:
 def _by_confidence(
     groups: Sequence[RunGroup],
     drawing: Drawing,
-    points: Callable[[Array, Array], tuple[list[float], list[float]]],
+    points: Callable[[Array, Array], tuple[list[float], list[Array]]],
     labels: tuple[str, str],
     diagonal: bool = False,
 ) -> Drawing | None:
-    """A line for each group. `points` is given its final confidences in rising order, and which were correct."""
-    shown = [group for group in groups if group.final]
+    """A line for each group. `points` takes its rising confidences, and gives places with the hits at each."""
+    shown = [group for group in groups if len(group.scored) >= 10]
     if not shown:
         return None
+    drawing.caption += BANDS if len(shown) <= MOST_BANDS else ""
     with drawn(drawing, width=4.2) as figure:
         axes = figure.subplots()
         if diagonal:
             axes.plot([0, 1], [0, 1], color="#bbbbbb", linewidth=1, gid="guide")
         for group in shown:
-            confidence = group.final.confidence()
+            confidence, look = group.scored.confidence(), _look(group, groups)
             order = np.argsort(confidence)
-            axes.plot(*points(confidence[order], Metrics(group.final).correct()[order]), **_look(group, groups))
+            places, parts = points(confidence[order], Metrics(group.scored).correct()[order])
+            accuracy = np.array([part.mean() for part in parts])
+            axes.plot(places, accuracy, **look)
+            if len(shown) <= MOST_BANDS:
+                patients = len(set(group.scored.column("patient_id"))) / len(order)
+                low, high = wilson(accuracy, [patients * len(part) for part in parts])
+                axes.fill_between(places, low, high, color=look["color"], alpha=0.12, linewidth=0)
         finish(axes, *labels)
     return drawing
 
@@ -156,7 +205,7 @@ def search_front(search: Search) -> Drawing | None:
         _log_axis(axes, "")
         memory = {trial.settings["budget"]: size(trial.result("memory_bytes")) for trial in front}
         axes.set_xticks(list(memory), [f"{budget}\n{used}" for budget, used in memory.items()])
-        finish(axes, "Budget K, and memory used", METRIC_NAMES[search.metric], top=None)
+        finish(axes, "Budget K, and memory used", METRIC_NAMES[search.metric])
     return drawing
 
 

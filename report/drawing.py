@@ -38,6 +38,10 @@ class Drawing:
     caption: str
     svg: str = field(default="", repr=False)
 
+    def _repr_svg_(self) -> str:
+        """For notebooks."""
+        return self.svg
+
 
 @contextmanager
 def drawn(drawing: Drawing, width: float = 7.5, height: float = 3.6) -> Iterator[Figure]:
@@ -51,14 +55,17 @@ def drawn(drawing: Drawing, width: float = 7.5, height: float = 3.6) -> Iterator
     drawing.svg = text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def finish(axes: Axes, x: str, y: str, top: float | None = 1.02) -> None:
-    """Label a plot of scores, with the legend at its side."""
+def finish(axes: Axes, x: str, y: str, whole: bool = False) -> None:
+    """Label a plot of scores, with the legend below. Its axis spans what is drawn, or the `whole` of 0 to 1."""
     axes.set(xlabel=x, ylabel=y)
-    if top:
-        axes.set_ylim(0, top)
+    low, high = (0, 1) if whole else axes.get_ylim()
+    axes.set_ylim(max(low, 0) - 0.01, min(high, 1) + 0.01)
     axes.grid(axis="y")
     lines = [line for line in axes.get_lines() if line.get_gid() != "guide"]
-    axes.legend(lines, [str(line.get_label()) for line in lines], loc="upper left", bbox_to_anchor=(1.01, 1))
+    labels = [str(line.get_label()) for line in lines]
+    across = max(1, int(axes.get_window_extent().width / 8 // (max(map(len, labels), default=0) + 8)))
+    below = -(55 if x else 40) / axes.get_window_extent().height
+    axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(0, below), borderaxespad=0, ncols=across)
 
 
 def heatmap(axes: Axes, shades: Floats, texts: Any, rows: Sequence[str], columns: Sequence[str]) -> None:

@@ -10,15 +10,17 @@ from ..ensemble.folder import IMAGE_METRICS, Ensemble, scores_of
 from ..ensemble.manifest import ENSEMBLE
 from ..evaluation.metrics import Metrics
 from ..evaluation.predictions import Predictions
+from ..sim.settings import ReportSettings
 from . import tables
 from .drawing import COLOURS, Drawing, drawn
 from .matrices import confusion
-from .page import Section, settings_table, write_page
+from .page import Page, Section, settings_table
 from .tables import METRIC_NAMES, Table, score, spread
 
 
-def write_ensemble_report(found: Ensemble, path: Path) -> None:
+def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
     config = found.config
+    left_out = [line if settings.show_ids else line.rpartition(": ")[2] for line in config["skipped"]]
     crossed = found.scored(6)
     tested = found.scored(6, test=True)
     by_model = list(enumerate(crossed.items(), start=1))
@@ -43,11 +45,11 @@ def write_ensemble_report(found: Ensemble, path: Path) -> None:
             [score_table(found.scored(4), "step-4")],
         ),
         Section("Step 5: the search", tables=[tables.searched(found.trials, config["searched"], found.metric)]),
-        Section("By subject", "The ensemble, out of fold and on the test set.", [_subjects(found)]),
-        Section("Left out", tables=[Table("unfinished", ["Reason"], [[line] for line in config["skipped"]])]),
+        Section("By subject", "The ensemble, out of fold and on the test set.", [_subjects(found, settings.show_ids)]),
+        Section("Left out", tables=[Table("unfinished", ["Reason"], [[line] for line in left_out])]),
         Section("Settings", tables=[settings_table([config["settings"]], ["Value"])], folded=True),
     ]
-    write_page(path, Path(config["images"]).name, f"Split by {config['split']}.", ensemble_sentences(found), sections)
+    return Page(Path(config["images"]).name, f"Split by {config['split']}.", ensemble_sentences(found), sections)
 
 
 def ensemble_sentences(found: Ensemble) -> list[str]:
@@ -95,7 +97,7 @@ def _folds(number: int, model: str, rows: Predictions) -> Table:
     return table
 
 
-def _subjects(found: Ensemble) -> Table:
+def _subjects(found: Ensemble, show_ids: bool) -> Table:
     subjects = found.predictions.where(step=6, model=ENSEMBLE).with_value("subject").groups("subject")
     table = Table("subjects", ["Subject", "Class", "Fold", "Images", "Accuracy", "Most of them called"], [])
     for subject, own in sorted(subjects.items(), key=lambda pair: -len(pair[1])):
@@ -103,7 +105,8 @@ def _subjects(found: Ensemble) -> Table:
         called = statistics.mode(own.column("predicted"))
         folds = {"test" if fold < 0 else str(fold + 1) for fold in own.column("fold")}
         fold = "several" if len(folds) > 1 else folds.pop()
-        table.rows.append([subject, label, fold, str(len(own)), score(Metrics(own).score("accuracy")), called])
+        name = subject if show_ids else str(len(table.rows) + 1)
+        table.rows.append([name, label, fold, str(len(own)), score(Metrics(own).score("accuracy")), called])
     return table
 
 

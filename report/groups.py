@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from ..core.grouping import grouped
 from ..core.settings import Params
 from ..evaluation.predictions import Predictions
 from ..sim.folder import Run
+from ..sim.settings import stored
 from ..trainers.methods import UNBOUNDED
 from ..trainers.recipes import RECIPES
-from ..trainers.settings import ModelSettings
 
 _REPEATS = ("seed", "fold", "task_order")
 
@@ -31,15 +31,28 @@ class RunGroup:
     def is_upper_bound(self) -> bool:
         return self.settings["method"] in UNBOUNDED
 
-    @property
+    @cached_property
     def scenario(self) -> str:
-        """Groups with the same scenario saw the same streams and were scored on the same patients."""
-        own = {field.name for field in fields(ModelSettings)} - {"seed", "label_delay"}
+        """Groups with the same scenario were scored in the same way, on the same samples and with the same seeds."""
         streams = [
-            [run.config["cohort_fingerprint"], {k: v for k, v in asdict(run.settings).items() if k not in own}]
+            [
+                run.scored.cohort,
+                run.scored.seed,
+                run.is_scored_on_arrival,
+                sorted(run.scored.predictions.column("sample_id")),
+            ]
             for run in self.runs
         ]
         return json.dumps(sorted(map(json.dumps, streams)))
+
+    @cached_property
+    def scored(self) -> Predictions:
+        """The rows that a report leads with, of all repeats."""
+        return Predictions.concat(run.scored.predictions for run in self.runs)
+
+    @property
+    def is_scored_on_arrival(self) -> bool:
+        return self.runs[0].is_scored_on_arrival
 
     @cached_property
     def final(self) -> Predictions:
@@ -53,20 +66,25 @@ class RunGroup:
         return float(np.mean(values)) if (values := self.values(key)) else None
 
 
-def group_runs(runs: Sequence[Run]) -> list[RunGroup]:
-    repeats = grouped(runs, lambda run: json.dumps(_settings(run), sort_keys=True)).values()
-    everyone = [_settings(own[0]) for own in repeats]
+def group_runs(runs: Sequence[Run], left_out: str | None = None) -> list[RunGroup]:
+    """Runs that test on one value each of the column `left_out` are repeats too."""
+    repeats = grouped(runs, lambda run: json.dumps(_settings(run, left_out), sort_keys=True)).values()
+    everyone = [_settings(own[0], left_out) for own in repeats]
     return [
         RunGroup(_name(settings, everyone, ()), _name(settings, everyone, ("K",)), settings, own)
         for settings, own in zip(everyone, repeats, strict=True)
     ]
 
 
-def _settings(run: Run) -> Params:
+def _settings(run: Run, left_out: str | None) -> Params:
     settings: Params = {"method": run.settings.method}
-    settings |= {key: value for key, value in asdict(run.settings).items() if key not in _REPEATS}
+    settings |= {key: value for key, value in stored(run.settings).items() if key not in _REPEATS}
+    if left_out and str(run.settings.test_on).startswith(f"{left_out}="):
+        settings["test_on"] = f"each {left_out} in turn"
     budget = settings.pop("budget")
     settings |= {f"options.{name}": value for name, value in settings.pop("options").items()}
+    if evaluated := run.config.get("evaluated"):
+        settings["saved"] = evaluated["saved"]
     settings["cohort"] = f"{Path(run.config['cohort']).name} ({run.config['cohort_fingerprint'][:4]})"
     return settings if run.settings.method in UNBOUNDED else settings | {"K": budget}
 

@@ -1,5 +1,7 @@
 """Figures of one group: what it forgot, and what it confuses."""
 
+import math
+
 import numpy as np
 
 from ..evaluation.continual import task_matrix
@@ -9,22 +11,26 @@ from .drawing import Drawing, drawn, heatmap
 from .groups import RunGroup
 
 
-def task_by_step(group: RunGroup, name: str) -> Drawing:
+def task_by_step(group: RunGroup, name: str) -> Drawing | None:
     """Repeats are pooled only if they took the same steps."""
     first = group.runs[0]
     same = [run for run in group.runs if run.settings.task_order == first.settings.task_order]
     same = [run for run in same if [s.date for s in run.steps] == [s.date for s in first.steps]]
     matrix = task_matrix(Predictions.concat(run.predictions for run in same))
+    if len(matrix.steps) < 2:
+        return None
     if group.settings["arrivals"] == "tasks":
         caption = f"Accuracy on each task, after each step (task order: {first.settings.task_order})."
         columns = [str(step) for step in matrix.steps]
     else:
         caption = "Recall of each class on the holdout, over the calendar."
         columns = [f"{first.steps[step - 1].date:%b %Y}" for step in matrix.steps]
+    every = math.ceil(len(columns) / 14)
+    columns, accuracy = columns[::-every][::-1], matrix.accuracy[:, ::-every][:, ::-1]
     drawing = Drawing(name, caption)
     with drawn(drawing, min(9, 1 + 0.5 * len(columns)), min(12, 1.2 + 0.32 * len(matrix.tasks))) as figure:
-        texts = [[f"{value:.2f}" for value in row] for row in matrix.accuracy]
-        heatmap(figure.subplots(), matrix.accuracy, texts, matrix.tasks, columns)
+        texts = [[f"{value:.2f}" for value in row] for row in accuracy]
+        heatmap(figure.subplots(), accuracy, texts, matrix.tasks, columns)
     return drawing
 
 

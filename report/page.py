@@ -1,8 +1,9 @@
 """Putting a report together: one HTML file that needs no network, with its figures and tables beside it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -28,6 +29,27 @@ class Section:
     drawings: Sequence[Drawing | None] = ()
     folded: bool = False
     strips: Sequence[cell_figures.Strip] = ()
+    strips_text: str = ""
+
+
+@dataclass
+class Page:
+    data: str
+    note: str
+    answer: list[str]
+    sections: list[Section]
+    synthetic: bool = False
+
+    def __post_init__(self) -> None:
+        """What has nothing to show is left out."""
+        for section in self.sections:
+            section.tables = [table for table in section.tables if table.rows]
+            section.drawings = list(filter(None, section.drawings))
+        self.sections = [section for section in self.sections if section.tables or section.drawings or section.strips]
+
+    @property
+    def drawings(self) -> list[Drawing]:
+        return [drawing for section in self.sections for drawing in section.drawings if drawing]
 
 
 def settings_table(settings: Sequence[Params], names: Sequence[str]) -> Table:
@@ -38,9 +60,7 @@ def settings_table(settings: Sequence[Params], names: Sequence[str]) -> Table:
     return Table("settings", ["Setting", *names], [[key, *(shown(own.get(key)) for own in settings)] for key in keys])
 
 
-def write_page(
-    path: Path, data: str, note: str, answer: list[str], sections: Iterable[Section], synthetic: bool = False
-) -> None:
+def write_page(path: Path, page: Page) -> None:
     files = _files_of(path)
     if path.exists() and _TITLE not in path.read_bytes()[:1000]:
         raise HemostreamError(f"{path} exists, and is no report of Hemostream's. Choose another --out.")
@@ -48,26 +68,24 @@ def write_page(
         require_empty(files)
     delete_own(files, _listed_in(files))  # What an earlier report showed may no longer be there to show.
     files.mkdir(parents=True, exist_ok=True)
-    write_text(files / _ANSWER, "\n".join([*answer, ""]))
-    shown = []
-    for section in sections:
-        section.tables = [table for table in section.tables if table.rows]
-        drawings = [drawing for drawing in section.drawings if drawing]
-        section.drawings = drawings
-        for table in section.tables:
-            write_text(files / f"{table.name}.csv", table.csv())
-        for drawing in drawings:
-            write_text(files / f"{drawing.name}.svg", drawing.svg)
-        if section.tables or drawings:
-            shown.append(section)
-    names = [f"{table.name}.csv" for section in shown for table in section.tables]
-    names += [f"{drawing.name}.svg" for section in shown for drawing in section.drawings if drawing]
-    write_json(files / _LISTING, {"files": names})
+    write_text(files / _ANSWER, "\n".join([*page.answer, ""]))
+    contents = {f"{table.name}.csv": table.csv() for section in page.sections for table in section.tables}
+    contents |= {f"{drawing.name}.svg": drawing.svg for drawing in page.drawings}
+    write_json(files / _LISTING, {"files": list(contents)})
+    for name, text in contents.items():
+        write_text(files / name, text)
+    write_text(path, rendered(page))
+
+
+def rendered(page: Page, heading: str = "Hemostream report") -> str:
+    return _template().render(heading=heading, **vars(page))
+
+
+@cache
+def _template() -> jinja2.Template:
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Template(source, autoescape=True, trim_blocks=True).render(
-        answer=answer, sections=shown, data=data, note=note, synthetic=synthetic
-    )
-    write_text(path, page)
+    template: jinja2.Template = jinja2.Template(source, autoescape=True, trim_blocks=True)
+    return template
 
 
 def read_answer(page: Path) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.csv_files import csv_text
-from ..evaluation.metrics import Metrics
+from ..evaluation.bootstrap import Estimate, wilson
 from ..search_spaces.folder import Search
 from ..search_spaces.outcome import error_file
 from ..search_spaces.overrides import value_of
@@ -31,6 +31,7 @@ METRIC_NAMES = {
 }
 HEADLINE_SCORES = ("balanced_accuracy", "accuracy", "auroc", "average_accuracy", "forgetting", "arrival_accuracy")
 MORE_SCORES = ("f1", "kappa", "backward_transfer", "calibration_error", "log_loss")
+LEADING_SCORES = ("balanced_accuracy", "auroc", "log_loss")
 MISSING = "\N{EN DASH}"
 
 
@@ -39,6 +40,8 @@ class Table:
     name: str
     header: list[str]
     rows: list[list[str]]
+    links: Sequence[str] = ()
+    """For each row, the file that its first cell leads to."""
 
     def csv(self) -> str:
         return csv_text([self.header, *self.rows])
@@ -46,6 +49,28 @@ class Table:
 
 def score(value: float | None) -> str:
     return MISSING if value is None or not np.isfinite(value) else f"{value:.3f}".replace("-0.000", "0.000")
+
+
+def interval(estimate: Estimate) -> str:
+    return " to ".join(map(signed, estimate.interval))
+
+
+def with_interval(estimate: Estimate) -> str:
+    return f"{signed(estimate.value)} ({interval(estimate)})" if np.isfinite(estimate.value) else MISSING
+
+
+def signed(value: float) -> str:
+    return score(value).replace("-", "\N{MINUS SIGN}")
+
+
+def share_of(share: float, patients: int) -> str:
+    """With Wilson's interval."""
+    low, high = wilson(share, patients)
+    return f"{score(share)} ({score(float(low))} to {score(float(high))})" if np.isfinite(low) else MISSING
+
+
+def verdict(gap: Estimate) -> str:
+    return "beyond noise" if gap.beyond_noise else "within noise"
 
 
 def size(count: float | None) -> str:
@@ -75,26 +100,6 @@ def results(groups: Sequence[RunGroup], scores: Sequence[str] = HEADLINE_SCORES,
         for group in groups
     ]
     return Table(name, ["Method", *(METRIC_NAMES[key] for key in shown), "Memory", "Seconds", "Runs"], rows)
-
-
-def per_class(group: RunGroup, name: str) -> Table:
-    scores = Metrics(group.final)
-    columns = {
-        "Sensitivity": scores.sensitivity(),
-        "Specificity": scores.specificity(),
-        "F1": scores.class_f1(),
-        "AUROC": scores.class_auroc(),
-    }
-    table = Table(name, ["Diagnosis", "Scored", *columns], [])
-    for at, (label, count) in enumerate(zip(scores.classes, scores.confusion().sum(1), strict=True)):
-        table.rows.append([label, str(count), *(score(column[at]) for column in columns.values())])
-    if group.settings["arrivals"] != "tasks":
-        table.header.append("Days until recognised")
-        for row in table.rows:
-            days = [run.summary.days_to_recognise.get(row[0]) for run in group.runs]
-            middle = np.median([np.inf if day is None else day for day in days])
-            row.append(f"{middle:.0f}" if np.isfinite(middle) else "never")
-    return table
 
 
 def setting_text(value: object) -> str:

@@ -1,6 +1,6 @@
 """The search for the smallest memory that is enough: search each K, confirm over seeds, then test once."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,12 +18,12 @@ from ..evaluation.summary import score_so_far
 from ..sim.arrivals import plan
 from ..sim.folder import CONFIG_FILE, provenance
 from ..sim.replay import Replay
-from ..sim.settings import SimulationSettings
-from ..sim.splits import split_identity
+from ..sim.settings import ADDED_SIMULATION_SETTINGS, SimulationSettings, restored, stored
+from ..sim.splits import assign_splits, split_identity
 from ..trainers.defaults import resolved
 from ..trainers.model import Model
 from ..trainers.registry import find_method, has_network
-from ..trainers.settings import ADDED_SETTINGS, ModelSettings
+from ..trainers.settings import ModelSettings
 from .folder import BEST_FILE, CONFIRMATION, FORMAT_VERSION, TEST, Search
 from .grid import trial_name
 from .ladder import Ladder
@@ -38,7 +38,7 @@ from .trials import read_trials, results_of
 
 JUDGED_FROM = 0.5
 """The share of the classes that a trial must have learned before it is judged. Few classes are easy for any setting."""
-_FIXED = ("method", "budget", "options", "covariates", "recipe", "label_delay", "seed")
+_FIXED = ("method", "budget", "options", "covariates", "sensitivity", "recipe", "label_delay", "seed")
 _SEARCHABLE = [field.name for field in fields(ModelSettings) if field.name not in _FIXED]
 
 
@@ -51,12 +51,12 @@ def plan_search(settings: SearchSettings, cohort: Cohort) -> tuple[Ladder, Param
     base = resolved(replace(SimulationSettings(**given(settings, SimulationSettings)), score_on="validation"))
     ranges = _ranges(settings)
     whole = whole_settings(ModelSettings) | whole_settings(find_method(base.method).Options, OPTION)
-    space = Space.of(ranges, asdict(base), whole)
+    space = Space.of(ranges, stored(base), whole)
     plan(cohort.samples, base)
     earlier = Search(fetch(settings.start_from)).front() if settings.start_from else []
     if not ranges:  # Further trials at a budget would be the same.
         settings = replace(settings, trials=min(settings.trials, len(set(settings.budgets))))
-    return Ladder(asdict(base), space, settings, [trial.settings for trial in earlier]), ranges
+    return Ladder(stored(base), space, settings, [trial.settings for trial in earlier]), ranges
 
 
 def _ranges(settings: SearchSettings) -> Params:
@@ -75,8 +75,8 @@ def claim_search(out: Path, cohort: Cohort, ladder: Ladder, ranges: Params) -> N
     """Record what `out` is for, or check that this only widens the search that is there."""
     settings = ladder.settings
     identity = {"settings": ladder.base, "metric": settings.metric, "cohort_fingerprint": cohort.fingerprint}
-    identity |= split_identity(cohort.samples, SimulationSettings(**ladder.base))
-    claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(cohort), assumed=ADDED_SETTINGS)
+    identity |= split_identity(cohort.samples, restored(ladder.base))
+    claim(out / CONFIG_FILE, "search", FORMAT_VERSION, identity, provenance(cohort), assumed=ADDED_SIMULATION_SETTINGS)
     if lost := {trial.settings["budget"] for trial in read_trials(out)} - set(settings.budgets):
         raise HemostreamError(f"{out} holds a search that also has K = {some(sorted(lost))}. It can only be widened.")
     widths = {"budgets": settings.budgets, "trials": settings.trials, "tolerance": settings.tolerance}
@@ -94,9 +94,9 @@ def run_search(job: Job, cohort: Cohort, ladder: Ladder, progress: Progress) -> 
         causes = {trial.outcome.cause or undefined for trial in found.trials}
         raise HemostreamError(f"No trial got a score. {' '.join(sorted(causes))}")
     final = replace(found.settings(best), score_on="test", folds=None, fold=0)
-    if any(sample.split == "test" and sample.label for sample in cohort.samples):
+    if any(sample.split == "test" and sample.label for sample in assign_splits(cohort.samples, final)):
         run_sweep(job, cohort, {trial_name(final): final}, quiet, TEST)
-    kept = {name: value for name, value in asdict(final).items() if name not in ("score_on", "folds", "fold")}
+    kept = {name: value for name, value in stored(final).items() if name not in ("score_on", "folds", "fold")}
     write_text(job.out.path / BEST_FILE, yaml.safe_dump(kept, sort_keys=False, allow_unicode=True))
     return found
 
@@ -112,7 +112,7 @@ def _confirm(job: Job, cohort: Cohort, seeds: int) -> None:
 
 
 def _trial(cohort: Cohort, metric: str, proposal: Proposal) -> Outcome:
-    settings = SimulationSettings(**proposal.settings)
+    settings = restored(proposal.settings)
     replay = Replay(Model(settings, cohort.cell_shape, cohort.encoder))
     stream = plan(cohort.samples, settings)
     classes = len({sample.label for step in stream.steps for sample in step.confirmed})

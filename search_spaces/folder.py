@@ -3,14 +3,16 @@
 import statistics
 from dataclasses import fields
 from pathlib import Path
+from typing import Any, ClassVar
 
+from ..core.arrow import read_parquet
 from ..core.files import read_versioned
 from ..core.grouping import grouped
 from ..core.settings import Params
 from ..sim.folder import CONFIG_FILE, Run
-from ..sim.settings import SimulationSettings
-from ..trainers.settings import ADDED_SETTINGS, ModelSettings
-from .trials import Trial, read_trials, scored
+from ..sim.settings import SimulationSettings, restored
+from ..trainers.settings import ModelSettings
+from .trials import TRIALS_FILE, Trial, read_trials, scored
 
 FORMAT_VERSION = 1
 BEST_FILE = "best.yaml"
@@ -19,11 +21,22 @@ CONFIRMATION, TEST = "confirmation", "test"
 
 
 class Sweep:
+    kind: ClassVar[str] = "sweep"
+
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder)
-        self.config = read_versioned(self.folder / CONFIG_FILE, "sweep", FORMAT_VERSION)
+        self.config = read_versioned(self.folder / CONFIG_FILE, self.kind, FORMAT_VERSION)
         self.trials = read_trials(self.folder)
+        self.left_out: str | None = self.config.get("settings", {}).get("leave_out")
         self.runs = [Run(run_folder(self.folder, trial.name)) for trial in self.trials if trial.status == "complete"]
+
+    def __repr__(self) -> str:
+        return f"Sweep({str(self.folder)!r}, {len(self.runs)} of {len(self.trials)} trials finished)"
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """`trials`, as Arrow."""
+        return {"trials": read_parquet(self.folder / TRIALS_FILE)}
 
 
 class Search:
@@ -35,8 +48,17 @@ class Search:
         self.searched: list[str] = list(self.config.get("space", ("epochs", "batch_size", "learning_rate")))
         self._repeats = read_trials(self.folder / CONFIRMATION)
 
+    def __repr__(self) -> str:
+        answer = f", best at K={best.settings['budget']}" if (best := self.best()) else ""
+        return f"Search({str(self.folder)!r}, {len(self.trials)} trials{answer})"
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """`trials`, as Arrow."""
+        return {"trials": read_parquet(self.folder / TRIALS_FILE)}
+
     def settings(self, trial: Trial) -> SimulationSettings:
-        return SimulationSettings(**ADDED_SETTINGS | self.config["settings"] | _chosen(trial))
+        return restored(self.config["settings"] | _chosen(trial))
 
     def front(self) -> list[Trial]:
         """The best trial at each budget, smallest budget first. Of equals, the earliest."""

@@ -4,23 +4,30 @@ import hashlib
 import itertools
 import json
 import re
-from dataclasses import asdict, fields, replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any
 
 from ..core.errors import HemostreamError
 from ..core.settings import Params, given
 from ..core.validation import parse
-from ..sim.settings import SimulationSettings
+from ..data.samples import Sample
+from ..sim.conditions import one_for_each_value
+from ..sim.settings import ADDED_SIMULATION_SETTINGS, SimulationSettings, stored
 from ..trainers.defaults import resolved
 from ..trainers.registry import find_method, has_network
-from ..trainers.settings import ADDED_SETTINGS
 from .overrides import overridden
 from .settings import SweepSettings
 
 
-def grid_trials(settings: SweepSettings) -> dict[str, SimulationSettings]:
+def grid_trials(settings: SweepSettings, samples: Sequence[Sample] = ()) -> dict[str, SimulationSettings]:
     """By name. An option or an aggregator goes to the methods that have it, and one without a budget runs once."""
     wanted = [parse(SimulationSettings, values) for values in combinations(settings)]
+    if settings.leave_out:
+        if settings.test_on or settings.folds:
+            raise HemostreamError("leave_out chooses the test patients, so leave out test_on and folds.")
+        conditions = one_for_each_value(settings.leave_out, samples)
+        wanted = [replace(trial, test_on=condition) for trial in wanted for condition in conditions]
     options = {trial.method: {field.name for field in fields(find_method(trial.method).Options)} for trial in wanted}
     known = set().union(*options.values())
     trials = {}
@@ -54,7 +61,11 @@ def combinations(settings: SweepSettings) -> list[Params]:
 
 def trial_name(settings: SimulationSettings) -> str:
     """The same settings get the same name in any grid, which is how a widened sweep finds its finished trials."""
-    hashed = {name: value for name, value in asdict(settings).items() if (name, value) not in ADDED_SETTINGS.items()}
+    hashed = {
+        name: value
+        for name, value in stored(settings).items()
+        if (name, value) not in ADDED_SIMULATION_SETTINGS.items()
+    }
     digest = hashlib.sha256(json.dumps(hashed, sort_keys=True).encode()).hexdigest()[:8]
     return re.sub(r"[^\w.-]", "_", f"{settings.method}-K{settings.budget}-seed{settings.seed}-{digest}")
 

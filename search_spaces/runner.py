@@ -6,6 +6,7 @@ from pathlib import Path
 from ..cluster.job import Job
 from ..core.files import write_text
 from ..core.hardware import computing
+from ..core.plugins import with_given_classes
 from .outcome import Config, Outcome, Task, attempt, error_file
 
 
@@ -26,7 +27,7 @@ def run_tasks(
         cluster = job.cluster
         from .tuner import run_on_tune
 
-        run_on_tune(work, suggest, record, cluster, job.resources)
+        run_on_tune(with_given_classes(work), suggest, record, cluster, job.resources)
         return
     with computing(job.resources.device, job.resources.threads):
         while task := suggest():

@@ -1,38 +1,37 @@
 """A grid of simulations, each in a run folder of its own."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 from pathlib import Path
 
 from ..cluster.job import Job
 from ..core.errors import HemostreamError, some
 from ..core.files import amend, claim
 from ..core.progress import Progress
+from ..core.settings import Params
 from ..data.store import Cohort
 from ..evaluation.continual import holdouts
 from ..evaluation.metrics import Metrics
 from ..sim.folder import CONFIG_FILE, SUMMARY_FILE, Run, claim_run, provenance
 from ..sim.run import run
-from ..sim.settings import SimulationSettings
+from ..sim.settings import SimulationSettings, stored
 from .folder import FORMAT_VERSION, run_folder
 from .grid import trial_name
 from .outcome import Outcome, Task
 from .runner import run_list
-from .settings import SweepSettings
 from .tensorboard import write_run_scalars
 from .trials import Trial, read_trials, results_of, write_trials
 
 
-def claim_sweep(out: Path, cohort: Cohort, settings: SweepSettings, names: Collection[str]) -> None:
-    """Record what `out` is for, or check that the trials `names` only widen the sweep that is there."""
-    claim(out / CONFIG_FILE, "sweep", FORMAT_VERSION, {"cohort_fingerprint": cohort.fingerprint}, provenance(cohort))
+def claim_sweep(out: Path, cohort: Cohort, kind: str, names: Collection[str], notes: Params) -> None:
+    """Record what `out` is for, or check that the trials `names` only widen the sweep or plan that is there."""
+    claim(out / CONFIG_FILE, kind, FORMAT_VERSION, {"cohort_fingerprint": cohort.fingerprint}, provenance(cohort))
     finished = [trial.name for trial in read_trials(out) if trial.status == "complete"]
     if lost := [name for name in finished if name not in names]:
         raise HemostreamError(
-            f"{out} holds a sweep with other settings: these would leave out {some(lost, 3)}. "
-            "A sweep can only be widened. Choose another --out."
+            f"{out} holds a {kind} with other settings: these would leave out {some(lost, 3)}. "
+            f"A {kind} can only be widened. Choose another --out."
         )
-    amend(out / CONFIG_FILE, {"settings": asdict(settings)})
+    amend(out / CONFIG_FILE, notes)
 
 
 def run_sweep(
@@ -52,7 +51,7 @@ def run_sweep(
 
     def record() -> None:
         waiting = Outcome("not run")
-        write_trials(out, [Trial(name, asdict(own), outcomes.get(name, waiting)) for name, own in trials.items()])
+        write_trials(out, [Trial(name, stored(own), outcomes.get(name, waiting)) for name, own in trials.items()])
         job.out.push()
         progress(len(outcomes), len(trials))
 

@@ -27,7 +27,7 @@ _SCHEMA = pa.schema(
     }
 )
 """Before these columns comes `trial`, and after them a column for each setting."""
-_AS_JSON = ("options", "tasks", "class_starts", "covariates")
+_AS_JSON = ("options", "tasks", "class_starts", "covariates", "sensitivity")
 """Settings that are lists or mappings are stored as text, so that the table stays flat."""
 
 

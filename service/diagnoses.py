@@ -15,7 +15,9 @@ from ..core.files import write_text
 from ..core.s3 import is_remote
 
 _FIRST_COLUMNS = (["sample_id", "diagnosis", "confidence", "review"], ["image", "class", "confidence", "review"])
-_OTHER_COLUMNS = ("unfamiliar", "unfamiliar_covariates", "attended_cells")
+_OTHER_COLUMNS = (
+    "alert", "unfamiliar", "unfamiliar_covariates", "attended_cells", "cells", "too_few_cells", "model_version", "time"
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Diagnoses:
     """Every file or sample that could not be read, with the reason."""
     notes: list[str] = field(default_factory=list)
     """What was decided for the user."""
+
+    def __repr__(self) -> str:
+        review = self.table["review"].to_pylist().count(True)
+        return f"Diagnoses({len(self.table):,} rows in .table, {review:,} for review, {len(self.skipped):,} skipped)"
 
     @property
     def rows(self) -> list[dict[str, Any]]:

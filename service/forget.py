@@ -1,11 +1,12 @@
-"""Removing a patient from every cohort, model and run in some folders, and keeping them out."""
+"""Removing a patient from every cohort, model, run, log and explanation in some folders, and keeping them out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..core.arrow import read_parquet, write_parquet
@@ -18,10 +19,21 @@ from ..data.spellings import id_key
 from ..data.store import Cohort, is_cohort
 from ..data.writer import remove_samples
 from ..sim.checkpoints import Checkpoints
-from ..sim.folder import ATTENDED_FILE, CONFIG_FILE, KEPT_FILE, PREDICTIONS_FILE, REPORT_FILE, SUMMARY_FILE
+from ..sim.folder import (
+    ATTENDED_FILE,
+    CONFIG_FILE,
+    KEPT_FILE,
+    PREDICTIONS_FILE,
+    REPORT_FILE,
+    SAMPLES_FILE,
+    SUMMARY_FILE,
+)
 from ..trainers import model_folder, snapshot
 from ..trainers.model import Learned, entry_of
 from ..trainers.model_folder import ModelFolder, locate
+from . import explanation, prediction_log
+from .explanation import Explanation
+from .prediction_log import PredictionLog
 
 
 @dataclass(frozen=True)
@@ -32,14 +44,16 @@ class Stores:
     models: list[Path]
     """With that of every run, finished or not."""
     runs: list[Path]
+    logs: list[Path]
+    explanations: list[Path]
 
     @classmethod
     def within(cls, folder: Path) -> "Stores":
         runs = list(_marked(folder, CONFIG_FILE, "run"))
         models = {*_marked(folder, model_folder.MANIFEST, "model"), *(run / "model" for run in runs)}
-        return cls(
-            [path for path in _marked(folder, store.MANIFEST, "cohort") if is_cohort(path)], sorted(models), runs
-        )
+        cohorts = [path for path in _marked(folder, store.MANIFEST, "cohort") if is_cohort(path)]
+        logs, explanations = (list(_marked(folder, CONFIG_FILE, own.KIND)) for own in (prediction_log, explanation))
+        return cls(cohorts, sorted(models), runs, logs, explanations)
 
     def entries(self) -> Iterator[Learned]:
         for path in self.cohorts:
@@ -47,6 +61,16 @@ class Stores:
             yield from (entry_of(sample, cohort) for sample in cohort.samples)
         for path in self.models:
             yield from ModelFolder.open_or_new(path).learned()
+        tables = [PredictionLog(path).table for path in self.logs]
+        tables += [own for path in self.explanations if (own := Explanation(path).tables.get("diagnoses"))]
+        for table in tables:
+            yield from _entries_in(table)
+
+
+def _entries_in(table: Any, prefix: str = "") -> list[Learned]:
+    ids = [table[prefix + name].to_pylist() for name in ("sample_id", "patient_id")]
+    digests = table[prefix + "digest"].to_pylist() if prefix + "digest" in table.column_names else [""] * len(table)
+    return [Learned(sample, patient, "", digest) for sample, patient, digest in zip(*ids, digests, strict=True)]
 
 
 def _marked(folder: Path, name: str, kind: str) -> Iterator[Path]:
@@ -107,6 +131,9 @@ def allow_patient(patient_id: str, folders: Sequence[Path | str]) -> None:
             for model in (ModelFolder.open_or_new(path) for path in stores.models):
                 model.forgotten = model.forgotten.minus(patient_id)
                 model.commit()
+            for record in map(PredictionLog, stores.logs):
+                with record.barring(record.forgotten.minus(patient_id)):
+                    pass
             for cohort in (Cohort(path, whole=False) for path in stores.cohorts):
                 remove_samples(
                     cohort, (), replace(cohort.history, forgotten=cohort.history.forgotten.minus(patient_id))
@@ -118,14 +145,14 @@ def _stores_in(patient_id: str, folders: Sequence[Path | str]) -> dict[Path, Sto
     if not patient_id:
         raise HemostreamError("The patient id is empty.")
     stores = {Path(folder): Stores.within(fetch(folder)) for folder in folders}
-    if empty := [shown(folder) for folder, own in stores.items() if not own.cohorts and not own.models]:
-        raise HemostreamError(f"There is no Hemostream cohort, model or run in {some(empty)}.")
+    if empty := [shown(folder) for folder, own in stores.items() if not any(vars(own).values())]:
+        raise HemostreamError(f"There is no Hemostream cohort, model, run, log or explanation in {some(empty)}.")
     return stores
 
 
 def _owned(folder: Path, locks: ExitStack) -> Stores:
     stores = Stores.within(folder)
-    for path in {*stores.cohorts, *stores.models, *stores.runs} - {folder}:
+    for path in {*stores.cohorts, *stores.models, *stores.runs, *stores.explanations} - {folder}:
         locks.enter_context(owning(path))
     return stores
 
@@ -135,6 +162,10 @@ def _forget_in(folder: Path, patient: Patient, redraw: Callable[[Path], None]) -
     with ExitStack() as locks:
         stores = _owned(folder, locks)
         scored = {run: _forget_in_run(run, patient) for run in stores.runs}
+        scored |= {path: _forget_in_explanation(Explanation(path), patient) for path in stores.explanations}
+        for record in map(PredictionLog, stores.logs):
+            with record.barring(record.forgotten.plus(patient.patient_id, patient.samples)):
+                _remove_rows(record.files, patient)
         for path in stores.models:
             model = ModelFolder.open_or_new(path)
             model.forgotten = model.forgotten.plus(patient.patient_id, patient.samples)
@@ -155,12 +186,34 @@ def _forget_in(folder: Path, patient: Patient, redraw: Callable[[Path], None]) -
 
 def _forget_in_run(run: Path, patient: Patient) -> set[str]:
     """Its tables lose the patient's rows. Returns their samples that it had scored or shown."""
-    names = {name for name, _ in patient.samples}
-    found: set[str] = set()
     checkpoints = Checkpoints(run)
     if (run / SUMMARY_FILE).exists() or _mentions(checkpoints.folder, patient):
         checkpoints.delete()
-    for path in (run / name for name in (PREDICTIONS_FILE, KEPT_FILE, ATTENDED_FILE) if (run / name).exists()):
+    return _remove_rows([run / name for name in (SAMPLES_FILE, PREDICTIONS_FILE, KEPT_FILE, ATTENDED_FILE)], patient)
+
+
+def _forget_in_explanation(folder: Explanation, patient: Patient) -> set[str]:
+    """All its pages go if it had the patient, also as a similar past sample. They are drawn again from the tables."""
+    tables = folder.tables
+    if "diagnoses" not in tables:
+        return set()
+    past = _entries_in(tables["similar"], "past_")
+    theirs = {entry.sample_id for entry in [*_entries_in(tables["diagnoses"]), *past] if patient.owns(entry)}
+    if theirs:
+        folder.delete_pages()
+        write_parquet(
+            folder.path("similar"),
+            tables["similar"].filter(pa.array([not patient.owns(entry) for entry in past], pa.bool_())),
+        )
+        _remove_rows([folder.path(name) for name in tables], patient, theirs)
+    return theirs
+
+
+def _remove_rows(paths: Sequence[Path], patient: Patient, known: Collection[str] = ()) -> set[str]:
+    """Returns their samples that the tables had. `known` ids of theirs find rows that name no patient."""
+    names = {*known, *(name for name, _ in patient.samples)}
+    found: set[str] = set()
+    for path in filter(Path.exists, paths):
         table = read_parquet(path)
         theirs = _rows_of(table, patient, names | found)
         if any(theirs):
@@ -170,10 +223,9 @@ def _forget_in_run(run: Path, patient: Patient) -> set[str]:
 
 
 def _rows_of(table: Any, patient: Patient, sample_ids: set[str]) -> list[bool]:
-    names = table["sample_id"].to_pylist()
     if "patient_id" not in table.column_names:
-        return [name in sample_ids for name in names]
-    return [patient.owns(Learned(*ids, "")) for ids in zip(names, table["patient_id"].to_pylist(), strict=True)]
+        return [name in sample_ids for name in table["sample_id"].to_pylist()]
+    return list(map(patient.owns, _entries_in(table)))
 
 
 def _mentions(checkpoints: Path, patient: Patient) -> bool:

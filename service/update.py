@@ -1,4 +1,4 @@
-"""Bringing a model up to date with a cohort, by the same steps that a daily simulation takes."""
+"""Bringing a model up to date with a cohort, by the same steps that a simulation takes."""
 
 import datetime as dt
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.dates import ARRIVALS, period_end
 from ..core.errors import DamagedError, HemostreamError, refuse, some
 from ..core.files import require_empty
 from ..core.progress import Progress
@@ -14,7 +15,7 @@ from ..core.settings import Params, given
 from ..data.barred import Barred
 from ..data.column_names import require_covariates
 from ..data.samples import Sample, kept_names
-from ..data.spellings import new_classes
+from ..data.spellings import new_classes, require_classes
 from ..data.store import Cohort
 from ..data.timeline import require_plausible_dates
 from ..sim.calendar import diagnosis_date
@@ -46,6 +47,10 @@ class Update:
     """Classes of which the check set has no sample."""
     held_back: list[str] = field(default_factory=list)
     """Why the update was not saved. Empty if it was."""
+    waiting: int = 0
+    """How many diagnoses are left for later, because their day, week or month has not ended."""
+    alerts: list[str] = field(default_factory=list)
+    """A line on each threshold."""
     version: int | None = None
     """The model's current version afterwards."""
 
@@ -66,8 +71,10 @@ def update_model(path: Path, cohort: Cohort, settings: UpdateSettings, progress:
         return any(own.bars(sample, cohort.places[sample.sample_id].digest) for own in (folder.forgotten, set_aside))
 
     news = find_news(model, cohort, is_excluded)
+    adjusted = _adjust(model, cohort, news, settings)
     result = _catch_up(model, cohort, news, settings.as_of, progress)
-    changed = result.learned or result.withdrawn or news.relinked
+    result.alerts = [own.describe(label) for label, own in model.thresholds.items()]
+    changed = result.learned or result.withdrawn or news.relinked or (adjusted and model.classes)
     if check:
         result.unchecked = check.unchecked
         result.held_back = check.objections(model, settings.tolerance) if changed else []
@@ -90,6 +97,7 @@ def _open_or_start(path: Path, cohort: Cohort, settings: UpdateSettings) -> tupl
     if not folder.versions:
         return folder, Model(resolved(ModelSettings(**wanted)), cohort.cell_shape, cohort.encoder)
     model = folder.load()
+    wanted.pop("sensitivity", None)
     _require_same_settings(model.settings, wanted)
     return folder, model
 
@@ -105,8 +113,23 @@ def _require_same_settings(stored: ModelSettings, wanted: Params) -> None:
     refuse("A model keeps the settings that it started with, so leave these out:", differences)
 
 
+def _adjust(model: Model, cohort: Cohort, news: News, settings: UpdateSettings) -> bool:
+    """Take over what may change in a model's life. Returns whether anything did."""
+    before = (model.arrivals, model.settings.sensitivity, model.monitor["descriptors"].count)
+    if settings.every:
+        model.arrivals = ARRIVALS[settings.every]
+    if settings.sensitivity is not None:
+        require_classes(settings.sensitivity, {*model.classes, *(str(sample.label) for sample in news.unseen)})
+        model.settings = resolved(replace(model.settings, sensitivity=settings.sensitivity))
+    if not model.monitor["descriptors"].count and news.serials:  # Release 0.3.0 kept none.
+        names = sorted(news.serials, key=news.serials.__getitem__)
+        bags = [cohort.cells(name, verify=False) for name in names]
+        model.describe(bags, np.array([news.serials[name] for name in names]))
+    return before != (model.arrivals, model.settings.sensitivity, model.monitor["descriptors"].count)
+
+
 def _catch_up(model: Model, cohort: Cohort, news: News, as_of: dt.date | None, progress: Progress) -> Update:
-    """Learn each day's unseen diagnoses in turn."""
+    """Learn each period's unseen diagnoses in turn."""
     for serial, entry in news.relinked.items():
         model.learned[serial] = entry
     _forget_a_mistyped_day(model, cohort)
@@ -123,6 +146,7 @@ def _catch_up(model: Model, cohort: Cohort, news: News, as_of: dt.date | None, p
     return Update(
         learned=[sample.sample_id for sample in due],
         revised=revised,
+        waiting=len(news.unseen) - len(due),
         withdrawn=news.withdrawn,
         new_classes=new_classes((str(sample.label) for sample in due), known),
         retired_classes=sorted(model.retired - retired),
@@ -158,8 +182,10 @@ def _forget_a_mistyped_day(model: Model, cohort: Cohort) -> None:
 
 
 def _by_day(samples: list[Sample], model: Model, as_of: dt.date | None) -> dict[dt.date | None, list[Sample]]:
-    """Those due by `as_of`, in order of days. Backdated and undated ones join the first day that is still to come."""
+    """Those due by `as_of`, by their period's last day. Backdated and undated ones join the first still to come."""
     due = [(diagnosis_date(sample, model.settings.label_delay), sample) for sample in samples]
+    due = [(day and period_end(day, model.arrivals), sample) for day, sample in due]
+    as_of = as_of or (None if model.arrivals == "daily" else dt.date.today())
     due = [(day, sample) for day, sample in due if not (as_of and day and day > as_of)]
     coming = sorted({day for day, _ in due if day and day > (model.last_day or dt.date.min)})
     first = coming[0] if coming else model.last_day

@@ -9,6 +9,7 @@ from ..core.dates import period_end, same_month
 from ..core.errors import HemostreamError, some
 from ..data.column_names import require_covariates
 from ..data.samples import Sample, kept_names
+from ..data.spellings import require_classes
 from .calendar import with_dates
 from .settings import SimulationSettings
 from .splits import assign_splits, scored_split
@@ -31,11 +32,18 @@ class Plan:
     steps: list[Step]
     task_of: dict[str, str]
     """The group that each class's forgetting is measured in: its first task, or on a calendar the class itself."""
+    samples: list[Sample]
+    """With the splits and dates that they have in this run."""
 
 
 def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
     require_covariates(settings.covariates, kept_names(samples))
+    require_covariates(settings.by, kept_names(samples))
     by_tasks = settings.arrivals == "tasks"
+    for name in ("freeze_after", "sensitivity"):
+        if by_tasks and getattr(settings, name):
+            raise HemostreamError(f"{name} needs a calendar. Give --arrivals daily, weekly or monthly.")
+    require_classes(settings.sensitivity, {sample.label for sample in samples if sample.label})
     samples = assign_splits(samples if by_tasks else with_dates(samples, settings), settings)
     samples.sort(key=lambda sample: sample.sample_id)
     training = [sample for sample in samples if sample.label and sample.split == "train"]
@@ -44,7 +52,9 @@ def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
     for label, cost in settings.options.get("class_costs", {}).items():
         if cost < 1 or all(sample.label != label for sample in training):
             raise HemostreamError(f"class_costs has {label}: {cost}. Give one of the diagnoses a cost of 1 or more.")
-    steps = _task_steps(training, settings) if by_tasks else _calendar_steps(samples, settings.arrivals)
+    steps = _task_steps(training, settings) if by_tasks else _calendar_steps(samples, settings)
+    if not any(step.confirmed for step in steps):
+        raise HemostreamError(f"No diagnosis is confirmed by {settings.freeze_after}. Give a later freeze_after.")
     scored = [sample for sample in samples if sample.label and sample.split == scored_split(settings)]
     if by_tasks and settings.tasks:
         scored = [sample for sample in scored if any(sample.label in task for task in settings.tasks)]
@@ -56,10 +66,11 @@ def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
             step.holdout = scored  # A class that was never learned counts as a miss.
         elif by_tasks or not same_month(step.day, following.day):
             step.holdout = [sample for sample in scored if sample.label in task_of]
-    return Plan(steps, task_of)
+    return Plan(steps, task_of, samples)
 
 
-def _calendar_steps(samples: list[Sample], arrivals: str) -> list[Step]:
+def _calendar_steps(samples: list[Sample], settings: SimulationSettings) -> list[Step]:
+    arrivals, last_day = settings.arrivals, settings.freeze_after or dt.date.max
     days = [day for sample in samples for day in (sample.received, sample.diagnosed) if day]
     first = min(days)
     every_day = [first + dt.timedelta(n) for n in range((max(days) - first).days + 1)]
@@ -68,7 +79,7 @@ def _calendar_steps(samples: list[Sample], arrivals: str) -> list[Step]:
     for sample in samples:
         if sample.received:
             steps[period_end(sample.received, arrivals)].received.append(sample)
-        if sample.diagnosed and sample.split == "train":
+        if sample.diagnosed and sample.diagnosed <= last_day and sample.split == "train":
             steps[period_end(sample.diagnosed, arrivals)].confirmed.append(sample)
     return list(steps.values())
 

@@ -1,7 +1,8 @@
 """The rows of a run's tables, other than its predictions, and its summary."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -32,6 +33,17 @@ STEPS = pa.schema(
         "seconds": pa.float64(),
     }
 )
+
+
+FACTS = pa.schema(
+    {
+        **dict.fromkeys(("sample_id", "patient_id", "label"), pa.string()),
+        "received": pa.date32(),
+        "cells": pa.int32(),
+        "columns": pa.map_(pa.string(), pa.string()),
+    }
+)
+"""Of `evaluation.audit.Facts`."""
 
 
 @dataclass(frozen=True)
@@ -79,3 +91,5 @@ class RunSummary(Summary):
     """At its peak."""
     network_bytes: int
     seconds: float
+    thresholds: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Of the alerts, at the end."""

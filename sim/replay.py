@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -66,28 +66,13 @@ class Replay:
             memory_bytes=max(step.memory_bytes for step in self.steps),
             network_bytes=self.model.network_bytes,
             seconds=self.seconds,
+            thresholds={label: vars(own) for label, own in self.model.thresholds.items()},
         )
 
     def _diagnose(self, samples: Sequence[Sample], phase: str, day: dt.date | None, cohort: Cohort, plan: Plan) -> None:
         if not samples or not distributed.is_rank_zero():
             return
-        prediction = self.model.predict_samples(samples, cohort)
-        classes, count = self.model.classes, len(samples)
-        columns = {
-            "sample_id": [sample.sample_id for sample in samples],
-            "patient_id": [sample.patient_id for sample in samples],
-            "step": [len(self.steps) + 1] * count,
-            "date": [day] * count,
-            "phase": [phase] * count,
-            "split": [sample.split for sample in samples],
-            "task": [sample.label and plan.task_of.get(sample.label, sample.label) for sample in samples],
-            "label": [sample.label for sample in samples],
-            "predicted": likeliest(classes, prediction.probabilities),
-            "probabilities": np.nan_to_num(prediction.probabilities, posinf=0).tolist(),
-            "classes": [classes] * count,
-            "novelty": [None] * count if prediction.novelty is None else prediction.novelty.tolist(),
-        }
-        self.parts.append(Predictions(pa.table(columns, STREAM_SCHEMA)))
+        self.parts.append(diagnosed(self.model, samples, cohort, len(self.steps) + 1, phase, day, plan.task_of))
 
     def _memory_bytes(self, cohort: Cohort) -> int:
         """The upper bound is charged for the cells that it refers to."""
@@ -95,3 +80,32 @@ class Replay:
             return self.model.memory_bytes
         cells = sum(cohort.places[entry.sample_id].cells for entry in self.model.learned)
         return 2 * cells * math.prod(cohort.cell_shape)
+
+
+def diagnosed(
+    model: Model,
+    samples: Sequence[Sample],
+    cohort: Cohort,
+    step: int,
+    phase: str,
+    day: dt.date | None,
+    task_of: Mapping[str, str],
+) -> Predictions:
+    prediction = model.predict_samples(samples, cohort)
+    classes, count = model.classes, len(samples)
+    columns = {
+        "sample_id": [sample.sample_id for sample in samples],
+        "patient_id": [sample.patient_id for sample in samples],
+        "step": [step] * count,
+        "date": [day] * count,
+        "phase": [phase] * count,
+        "split": [sample.split for sample in samples],
+        "task": [sample.label and task_of.get(sample.label, sample.label) for sample in samples],
+        "label": [sample.label for sample in samples],
+        "predicted": likeliest(classes, prediction.probabilities),
+        "probabilities": np.nan_to_num(prediction.probabilities, posinf=0).tolist(),
+        "classes": [classes] * count,
+        "novelty": [None] * count if prediction.novelty is None else prediction.novelty.tolist(),
+        "alert": model.alerts(prediction.probabilities),
+    }
+    return Predictions(pa.table(columns, STREAM_SCHEMA))

@@ -1,5 +1,6 @@
 """Running a simulation into its folder, with checkpoints. A test, a Train worker and a Tune trial all call `run`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..core import distributed, hardware
@@ -9,14 +10,17 @@ from ..core.files import amend, write_json
 from ..core.progress import Progress, quiet
 from ..core.s3 import working_in
 from ..core.timer import CheckpointTimer
+from ..data.samples import Sample
 from ..data.store import Cohort
+from ..data.stratification import is_dated
+from ..evaluation.audit import facts_of
 from ..trainers.model import Model
 from ..trainers.model_folder import ModelFolder
 from .arrivals import plan
 from .checkpoints import Checkpoints
 from .figure_data import write_figure_data
-from .folder import CONFIG_FILE, PREDICTIONS_FILE, STEPS_FILE, SUMMARY_FILE
-from .records import STEPS
+from .folder import CONFIG_FILE, PREDICTIONS_FILE, SAMPLES_FILE, STEPS_FILE, SUMMARY_FILE
+from .records import FACTS, STEPS
 from .replay import Replay
 from .settings import SimulationSettings
 
@@ -43,17 +47,24 @@ def run(cohort: Cohort, settings: SimulationSettings, out: Path, progress: Progr
                 timer.restart()
             progress(done, len(stream.steps))
         if distributed.is_rank_zero():
-            _write_results(replay, cohort, folder)
+            _write_results(replay, stream.samples, cohort, folder)
             checkpoints.delete()
 
 
-def _write_results(replay: Replay, cohort: Cohort, folder: Path) -> None:
-    """The summary comes last, and shows that the run has finished."""
+def _write_results(replay: Replay, samples: Sequence[Sample], cohort: Cohort, folder: Path) -> None:
     model_folder = ModelFolder.open_or_new(folder / "model")
     if not model_folder.versions:  # Else a killed run has saved it, and it may have been updated since.
         model_folder.add(replay.model, "simulation")
+    write_tables(replay, samples, cohort, folder)
+
+
+def write_tables(replay: Replay, samples: Sequence[Sample], cohort: Cohort, folder: Path) -> None:
+    """The summary comes last, and shows that the run has finished."""
+    write_rows(folder / SAMPLES_FILE, facts_of(samples, cohort), FACTS)
     write_figure_data(replay, cohort, folder)
     replay.predictions.write(folder / PREDICTIONS_FILE)
     write_rows(folder / STEPS_FILE, replay.steps, STEPS)
-    amend(folder / CONFIG_FILE, {"computed_with": hardware.description(replay.model.settings.precision)})
+    computed_with = hardware.description(replay.model.settings.precision)
+    notes = {"dated": is_dated(cohort.samples), "cohort_samples": len(cohort.samples), "computed_with": computed_with}
+    amend(folder / CONFIG_FILE, notes)
     write_json(folder / SUMMARY_FILE, replay.summary())

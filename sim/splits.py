@@ -1,11 +1,13 @@
 """Which samples a run trains on, which it scores, and which it leaves out."""
 
+import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.errors import HemostreamError
 from ..data.samples import Sample
 from ..data.stratification import TEST_SHARE, draw_patients, fold_patients, is_dated
+from .conditions import meeting
 from .settings import SimulationSettings
 
 
@@ -18,6 +20,10 @@ def assign_splits(samples: Sequence[Sample], settings: SimulationSettings) -> li
 
     The draws ignore the run's seed, so that runs with different seeds are scored on the same patients.
     """
+    if settings.test_on:
+        if settings.holdout is not None:
+            raise HemostreamError("test_on and holdout both choose the test patients. Give one of them.")
+        samples = _tested_on(samples, settings.test_on)
     if settings.holdout is not None:
         samples = _move(samples, draw_patients(samples, settings.holdout, "test", 0), "test")
     if scored_split(settings) == "test":
@@ -35,6 +41,16 @@ def assign_splits(samples: Sequence[Sample], settings: SimulationSettings) -> li
     if not any(sample.label and sample.split == "validation" for sample in assigned):
         raise HemostreamError("There are too few diagnosed training patients to set any aside for validation.")
     return assigned
+
+
+def _tested_on(samples: Sequence[Sample], condition: str) -> list[Sample]:
+    """No patient is on both sides. Their first sample decides, and any of theirs on the other side is left out."""
+    pairs = list(zip(samples, meeting(condition, samples), strict=True))
+    is_tested: dict[str, bool] = {}
+    for sample, meets in sorted(pairs, key=lambda pair: (pair[0].received or dt.date.min, pair[0].sample_id)):
+        is_tested.setdefault(sample.patient_id, meets)
+    kept = [sample for sample, meets in pairs if meets == is_tested[sample.patient_id]]
+    return _move(kept, {patient for patient, meets in is_tested.items() if meets}, "test")
 
 
 def _move(samples: Sequence[Sample], patients: set[str], split: str) -> list[Sample]:

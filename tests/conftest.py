@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from helpers import with_columns
 from hypothesis import settings
 
 from hemostream.api import Resources
@@ -43,6 +44,11 @@ def one_thread():
 def cohort(tmp_path_factory):
     """About 120 synthetic samples of 8 classes, over ten weeks."""
     return write_synthetic(tmp_path_factory.mktemp("cohort"), scale=0.08, cells=24, features=32, days=70)
+
+
+@pytest.fixture(scope="session")
+def clinic(cohort, tmp_path_factory):
+    return with_columns(cohort, tmp_path_factory.mktemp("clinic"))
 
 
 @pytest.fixture(scope="module")

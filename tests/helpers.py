@@ -2,6 +2,7 @@ import csv
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -150,3 +151,20 @@ def part(cohort, folder, samples):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def with_columns(cohort, folder):
+    """The cohort with a site and an age, which say nothing."""
+    samples = [
+        replace(sample, columns={"Site": ["North", "South", "East"][at % 3], "age": str(20 + at * 7 % 60)})
+        for at, sample in enumerate(cohort.samples)
+    ]
+    return part(cohort, folder, samples)
+
+
+def report_table(folder, name):
+    return list(csv.reader((folder / "report-files" / f"{name}.csv").read_text("utf-8-sig").splitlines()))
+
+
+def answer_of(folder):
+    return (folder / "report-files" / "answer.txt").read_text()

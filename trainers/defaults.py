@@ -18,4 +18,7 @@ def resolved(settings: M) -> M:
     options = parse(find_method(settings.method).Options, settings.options, f"{settings.method} option")
     if find_aggregator(settings.training_recipe().aggregator) is not Attention and not has_network(settings.method):
         raise HemostreamError(f"{settings.method} has no network, so it takes no aggregator.")
+    for label, share in settings.sensitivity.items():
+        if not 0 < share < 1:
+            raise HemostreamError(f"The sensitivity of {label} must be above 0 and below 1, as in {label}=0.95.")
     return replace(settings, options=asdict(options), **given(settings.training_recipe(), BagTrainingSettings))

@@ -13,6 +13,7 @@ from torch import Tensor
 from ..core.arrays import Array
 from ..core.settings import Settings
 from ..data.samples import Cells
+from .batches import bag_means
 from .memory import Rows, budget_bytes
 from .recipes import Recipe
 
@@ -75,7 +76,7 @@ class Prediction(NamedTuple):
     attention: list[Array] | None = None
     """Each bag's weight for each of its cells."""
     novelty: Array | None = None
-    """(bags,): how unlike everything learned each bag is. Above 1 it is flagged."""
+    """(bags,): how unlike everything learned each bag is. Above 1 it is flagged. A method need not give one."""
 
     def most_attended(self, bag: int, count: int) -> list[int]:
         """The positions of that bag's `count` most attended cells. A method without attention has none."""
@@ -108,6 +109,10 @@ class Method(ABC):
     @abstractmethod
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         """Called only after the first `learn`. Must not change the state."""
+
+    def embed(self, bags: Sequence[Cells]) -> Array:
+        """(bags, width): the vector that each bag is diagnosed by. Only `explain` asks."""
+        return bag_means(bags).numpy()
 
     def unlearn(self, bags: Sequence[Cells], labels: Array) -> None:  # noqa: B027 (most methods cannot)
         """Take samples whose diagnosis is revised or withdrawn out of any statistics. Their rows are erased for it."""

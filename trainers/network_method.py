@@ -142,6 +142,9 @@ class NetworkMethod(Method):
             attention.append(output.attention.numpy())
         return Prediction(torch.stack(logits).softmax(1).numpy(), attention)
 
+    def embed(self, bags: Sequence[Cells]) -> Array:
+        return torch.stack([output.pooled for output in self.outputs(bags)]).numpy()
+
     def kept(self, serial: int, bag: Cells) -> Array:
         return among(bag, self.stored["cells"][self.stored["sample"] == serial])
 

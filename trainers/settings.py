@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ..core.plugins import path_of
 from ..core.settings import Params, given, setting
 from .methods import METHODS
 from .recipes import RECIPES, Recipe, TrainingSettings
 
-ADDED_SETTINGS: Params = {"aggregator": "attention", "covariates": []}
+ADDED_SETTINGS: Params = {"aggregator": "attention", "covariates": [], "sensitivity": {}}
 """Settings that format 1 lacks, with the value that everything stored in it had."""
 
 
@@ -23,6 +24,12 @@ class BagTrainingSettings(TrainingSettings):
         None, "size of the random offset of each drawn bag (default: the recipe's)", ge=0
     )
 
+    def __post_init__(self) -> None:
+        """From Python, a method or an aggregator may be given as a class."""
+        for name, value in vars(self).items():
+            if name in ("method", "methods", "aggregator"):
+                object.__setattr__(self, name, list(map(path_of, value)) if isinstance(value, list) else path_of(value))
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(BagTrainingSettings):
@@ -30,6 +37,7 @@ class ModelSettings(BagTrainingSettings):
     budget: int = setting(5000, "memory, as the bytes of this many float16 cells (K)", ge=0)
     options: dict[str, Any] = setting({}, "the method's own settings, as name=value,...")
     covariates: list[str] = setting([], "kept columns of the cohort that the model also diagnoses by, as age,wbc")
+    sensitivity: dict[str, float] = setting({}, "alert to a diagnosis in this share of its patients, as APL=0.95")
     recipe: Literal["fast", "paper"] = setting("fast", "how the network is trained")
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "auto is bfloat16 where the hardware has it")
     label_delay: int = setting(7, "days until a diagnosis, for samples without that date", ge=0)

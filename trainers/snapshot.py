@@ -1,7 +1,7 @@
 """One state of a model, as a folder of JSON, safetensors and Arrow files."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -21,17 +21,18 @@ FORMAT_VERSION = 2
 STATE = "state.json"
 LEARNED = "learned.arrow"
 WEIGHTS = "weights.safetensors"
-FILES = (STATE, LEARNED, WEIGHTS, "memory-*.arrow")
+FILES = (STATE, LEARNED, WEIGHTS, "memory-*.arrow", "monitor-*.arrow")
 
 
 def save(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     save_tensors(folder / WEIGHTS, model.method.weights())
-    for name, rows in model.method.memory.items():
-        write_arrow(folder / f"memory-{name}.arrow", _to_arrow(rows))
+    for kind, tables in (("memory", model.method.memory), ("monitor", model.monitor)):
+        for name, rows in tables.items():
+            write_arrow(folder / f"{kind}-{name}.arrow", _to_arrow(rows))
     schema = pa.schema({field.name: pa.string() for field in fields(Learned)})
     write_arrow(folder / LEARNED, pa.Table.from_pylist([vars(entry) for entry in model.learned], schema))
-    state = {
+    state: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "settings": vars(model.settings),
         "cell_shape": model.setup.cell_shape,
@@ -39,13 +40,21 @@ def save(model: Model, folder: Path) -> None:
         "classes": model.classes,
         "last_day": model.last_day and model.last_day.isoformat(),
         "memory": list(model.method.memory),
-        "digests": {name: file_digest(folder / name) for name in _file_names(model.method.memory)},
+        "monitor": list(model.monitor),
+        "arrivals": model.arrivals,
+        "thresholds": {label: vars(own) for label, own in model.thresholds.items()},
     }
+    state["digests"] = {name: file_digest(folder / name) for name in _file_names(state)}
     write_json(folder / STATE, state)
 
 
-def _file_names(tables: Iterable[str]) -> list[str]:
-    return [LEARNED, WEIGHTS, *(f"memory-{name}.arrow" for name in tables)]
+def _file_names(state: Mapping[str, Any]) -> list[str]:
+    tables = [f"{kind}-{name}.arrow" for kind in ("memory", "monitor") for name in state.get(kind, ())]
+    return [LEARNED, WEIGHTS, *tables]
+
+
+def _tables(folder: Path, state: Mapping[str, Any], kind: str) -> dict[str, Rows]:
+    return {name: _from_arrow(open_arrow(folder / f"{kind}-{name}.arrow").read_all()) for name in state.get(kind, ())}
 
 
 def _state(folder: Path) -> dict[str, Any]:
@@ -60,10 +69,9 @@ def learned_in(folder: Path) -> list[Learned]:
 
 def load(folder: Path) -> Model:
     state = _state(folder)
-    for name in _file_names(state["memory"]):
+    for name in _file_names(state):
         require_intact(folder / name, state.get("digests", {}).get(name))
-    memory = {name: _from_arrow(open_arrow(folder / f"memory-{name}.arrow").read_all()) for name in state["memory"]}
-    stored = StoredModel(state["settings"], memory, load_tensors(folder / WEIGHTS))
+    stored = StoredModel(state["settings"], _tables(folder, state, "memory"), load_tensors(folder / WEIGHTS))
     if state.get("format_version", 1) == 1:
         stored = from_format_1(stored)
     model = Model(ModelSettings(**stored.settings), state["cell_shape"], state["encoder"])
@@ -72,6 +80,8 @@ def load(folder: Path) -> Model:
     model.learned = learned_in(folder)
     model.retire_empty_classes()
     model.method.memory |= stored.memory
+    model.monitor |= _tables(folder, state, "monitor")
+    model.arrivals = state.get("arrivals", model.arrivals)
     if model.classes:
         model.method.load_weights(stored.weights)
     return model

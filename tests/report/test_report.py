@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 from dataclasses import replace
 
@@ -58,9 +59,20 @@ def test_labels_stay_text_in_the_page_and_in_spreadsheets(report):
     assert "'" + NASTY["CML"] in [row[0] for row in table(report, "1-classes")]
 
 
-@pytest.mark.parametrize("arrivals", ["tasks", "monthly"])
-def test_a_run_without_a_holdout_has_a_report(cohort, tmp_path, arrivals):
-    api.simulate(cohort.folder, tmp_path, quick(holdout=0, arrivals=arrivals), IN_PROCESS)
+def test_ids_are_hidden_unless_asked_for(runs, report, tmp_path):
+    assert not re.search(r"S\d{5}", report.read_text())
+    assert re.search(r"S\d{5}", api.report(runs[0].folder, tmp_path, api.ReportSettings(show_ids=True)).read_text())
+
+
+def test_each_share_reviewed_has_the_confidence_that_gives_it(runs):
+    rows = list(runs[0].holdout.predictions)
+    for share, limit, accuracy in table(runs[0].folder / "report.html", "1-review")[1:]:
+        rest = [row["label"] == row["predicted"] for row in rows if max(row["probabilities"]) >= float(limit)]
+        assert (share, accuracy) == (f"{1 - len(rest) / len(rows):.0%}", f"{sum(rest) / len(rest):.3f}")
+
+
+def test_a_run_without_a_holdout_has_a_report(cohort, tmp_path):
+    api.simulate(cohort.folder, tmp_path, quick(holdout=0), IN_PROCESS)
     assert "No patients were held out" in (tmp_path / "report.html").read_text()
 
 
@@ -107,7 +119,7 @@ def test_a_misdiagnosed_samples_cells_are_shown(page, tmp_path):
         encoder="test_resnet", weights=write_weights(tmp_path / "w.safetensors"), image_size=32
     )
     api.ingest(write_images(tmp_path / "images", "abc"), table, tmp_path / "cohort", settings)
-    api.simulate(tmp_path / "cohort", tmp_path / "run", quick(), IN_PROCESS)
+    api.simulate(tmp_path / "cohort", tmp_path / "run", quick(show_ids=True), IN_PROCESS)
     page.goto((tmp_path / "run" / "report.html").as_uri())
     assert "c: Z, taken for" in page.locator(".strip").text_content()
     assert page.locator(".strip img").evaluate_all("images => images.map(image => image.naturalWidth)") == [104] * 3

@@ -17,7 +17,6 @@ from hemostream.trainers.methods.sketch.axes import Axes
 from hemostream.trainers.methods.sketch.codec import Codec
 from hemostream.trainers.methods.sketch.coded_bags import CodedBags, stratified_order
 from hemostream.trainers.methods.sketch.experts import PRIOR_WEIGHTS
-from hemostream.trainers.methods.sketch.novelty import Novelty
 from hemostream.trainers.methods.sketch.refitting import turn_first_layer
 from hemostream.trainers.methods.sketch.rehearsal import network_input
 from hemostream.trainers.model import Model
@@ -247,12 +246,6 @@ def test_it_diagnoses_and_learns_after_every_sample_was_forgotten(cohort, first)
     model.learn(cohort.samples[first : first + 3], cohort, None)
     assert model.method.memory["samples"]["sample"].tolist() == [first, first + 1, first + 2]
     assert model.predict(bags).probabilities.sum() == pytest.approx(1)
-
-
-def test_about_2_percent_of_familiar_samples_are_flagged_even_with_few_samples_a_feature():
-    torch.manual_seed(0)
-    flags = [Novelty(torch.randn(200, 100), torch.arange(200) % 2, 0.3)(torch.randn(200, 100)) > 1 for _ in range(20)]
-    assert 0.01 < torch.cat(flags).float().mean() < 0.04
 
 
 def test_a_change_of_scanner_raises_an_alarm_within_days(cohort, tmp_path):

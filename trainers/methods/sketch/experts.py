@@ -13,13 +13,13 @@ from torch import Tensor
 from ....core import hardware
 from ....core.arrays import Array
 from ...logistic import Logistic
-from ...memory import Rows
+from ...memory import Rows, latest_by_class
 from ...method import Prediction
 from ...network import AttentionMIL, Output
+from ...novelty import MOST_SAMPLES, Novelty
 from ...stacking import Stack
 from .axes import Axes, Projected
 from .codec import Codec
-from .novelty import Novelty
 from .options import SketchOptions
 from .profiles import ProfileExpert
 from .rehearsal import network_input
@@ -63,12 +63,12 @@ class Experts:
 
     def predict(self, bags: Sequence[Array]) -> Prediction:
         opinions = self.consult(bags)
-        novelty = self.novelty(opinions.means)
-        return Prediction(
-            self.stack(opinions.log_probabilities).exp().numpy(),
-            opinions.attention,
-            None if novelty is None else novelty.numpy(),
-        )
+        novelty = self.novelty(opinions.means.numpy()) if self.novelty and self.novelty.is_armed else None
+        return Prediction(self.stack(opinions.log_probabilities).exp().numpy(), opinions.attention, novelty)
+
+    def embed(self, bags: Sequence[Array]) -> Array:
+        pooled = [self._network_on(some, centred=False).pooled for some in self.axes.project(bags, self.dtype)]
+        return torch.cat(pooled).cpu().numpy()
 
     def consult(self, bags: Sequence[Array]) -> Opinions:
         means, logits, by_profile, attention = [], [], [], []
@@ -108,10 +108,13 @@ class Experts:
         return replace(stack, floor=-math.inf) if migrated and not self.memory["trials"] else stack
 
     @cached_property
-    def novelty(self) -> Novelty:
+    def novelty(self) -> Novelty | None:
+        """A migrated model has no descriptors until it is updated, so its stored means stand in for them."""
         samples = self.memory["samples"]
-        means = Codec(self.axes.deviation).means(samples["mean"])
-        return Novelty(means, torch.from_numpy(samples["label"]), self.options.ridge)
+        if "prior" not in self.memory or self.memory["trials"] or not samples.count:
+            return None
+        latest = samples.take(latest_by_class(samples["label"], MOST_SAMPLES))
+        return Novelty(Codec(self.axes.deviation).means(latest["mean"]).numpy(), latest["sample"].tolist())
 
 
 def fit_logistic(samples: Rows, codec: Codec, classes: int, previous: Logistic | None, fresh: int) -> Logistic:

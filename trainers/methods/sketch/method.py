@@ -198,6 +198,9 @@ class Sketch(NetworkMethod):
     def predict(self, bags: Sequence[Cells]) -> Prediction:
         return self._experts().predict(bags)
 
+    def embed(self, bags: Sequence[Cells]) -> Array:
+        return self._experts().embed(bags)
+
     def kept(self, serial: int, bag: Cells) -> Array:
         samples = self.memory["samples"]
         own = self.stored.take(np.flatnonzero(self.stored["sample"] == serial))

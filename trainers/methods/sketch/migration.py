@@ -27,6 +27,7 @@ def migrate(
     profile_cells = options.pop("profile_cells", 14_000)
     options["centred"] = options.pop("recentring", True)
     options.pop("mixing", None)
+    ridge = options.pop("ridge", 0.3)
     memory = dict(memory)
     evidence = memory.pop("evidence")
     memory["trials"] = Rows()
@@ -34,7 +35,7 @@ def migrate(
     if "axes" in memory:
         memory["prior"] = Rows(weight=_prior_weights(evidence, 16 * memory["cells"].count, profile_cells))
         classes = len(weights["network.class_biases"])
-        weights |= _discriminant(memory, classes, options.get("ridge", 0.3)).state("logistic.")
+        weights |= _discriminant(memory, classes, ridge).state("logistic.")
     return options, memory, weights
 
 

@@ -15,4 +15,3 @@ class SketchOptions(Settings):
     centred: bool = setting(True, "have an expert that sees each bag without its mean")
     linear: bool = setting(True, "have an expert that is logistic regression on each bag's mean")
     profile: bool = setting(True, "have an expert that is logistic regression on how each bag's cells are spread")
-    ridge: float = setting(0.3, "ridge of the covariance behind the novelty score", gt=0)

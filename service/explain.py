@@ -1,0 +1,109 @@
+"""Working out what `explain` shows, as tables."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..core.arrow import write_parquet
+from ..core.files import amend, claim
+from ..core.progress import Progress
+from ..data.store import digest
+from ..data.writer import Bag
+from ..sim.folder import CONFIG_FILE, library_versions
+from ..trainers.covariate_features import Columns
+from ..trainers.model import Model
+from ..trainers.novelty import descriptors
+from .attribution import cell_weights, covariate_weights
+from .diagnoses import Diagnoses
+from .explanation import FORMAT_VERSION, KIND, SCHEMAS, Explanation
+from .intake import find_bags
+from .predict import diagnosed, joined
+from .settings import ExplainSettings
+
+SIMILAR_SAMPLES = 5
+
+
+def explain_samples(
+    model: Model, version: int, source: Path, out: Path, settings: ExplainSettings, progress: Progress
+) -> Diagnoses:
+    """Write the tables to `out`, in place of an earlier explanation's."""
+    found = find_bags(model, source, settings, settings.samples)
+    claim(out / CONFIG_FILE, KIND, FORMAT_VERSION, {}, library_versions())
+    parts: dict[str, list[Any]] = defaultdict(list)
+    pages: set[str] = set()
+    learned = {own for entry in model.learned for own in (entry.digest, entry.sample_id)}
+    for bag in found.bags:
+        name, cells = bag.sample_id, digest(bag.cells)
+        row = diagnosed(model, version, [bag], found.columns, settings)
+        patient, page = found.patients.get(name, name), _page_name(name, pages)
+        more = {"patient_id": patient, "digest": cells, "learned": bool(learned & {name, cells}), "page": page}
+        parts["diagnoses"].append(_with(row, more))
+        for table, rows in _tables(model, bag, found.columns[name], patient).items():
+            parts[table].append(rows)
+        progress(len(pages), len(found.columns))
+    result = joined(parts.pop("diagnoses", []), found, model)
+    folder = Explanation(out)
+    folder.delete_pages()
+    thresholds = {label: vars(own) for label, own in model.thresholds.items()}
+    amend(out / CONFIG_FILE, {"encoder": model.encoder, "thresholds": thresholds, "show_ids": settings.show_ids})
+    for table, own in (parts | {"diagnoses": [result.table]}).items():
+        write_parquet(folder.path(table), pa.concat_tables(own))
+    return result
+
+
+def _with(table: Any, values: dict[str, Any]) -> Any:
+    for name, value in values.items():
+        table = table.append_column(name, [[value]])
+    return table
+
+
+def _page_name(sample_id: str, taken: set[str]) -> str:
+    """One that is safe on any file system, and is added to those `taken`."""
+    stem = re.sub(r"[^\w-]", "_", sample_id)[:60]
+    while stem.casefold() in taken:
+        stem += f"-{len(taken)}"
+    taken.add(stem.casefold())
+    return f"{stem}.html"
+
+
+def _tables(model: Model, bag: Bag, columns: Columns, patient: str) -> dict[str, Any]:
+    prediction, count = model.method.predict([bag.cells]), len(bag.cells)
+    classes = {name: at for at, name in enumerate(model.classes) if name not in model.retired}
+    weights = cell_weights(model, bag.cells).astype(np.float32)
+    cells = {
+        "sample_id": [bag.sample_id] * count,
+        "cell": np.arange(count, dtype=np.int32),
+        "image": pa.array(bag.images or [None] * count, pa.string()),
+        "attention": pa.array(prediction.attention[0] if prediction.attention else [None] * count, pa.float32()),
+        **{f"weight_{name}": weights[:, at] for name, at in classes.items()},
+    }
+    embedding = pa.array(model.method.embed([bag.cells]).tolist(), pa.list_(pa.float32()))
+    covariates = [
+        {"sample_id": bag.sample_id, "covariate": name, "value": columns.get(name), "class": label, "weight": own[at]}
+        for name, own in covariate_weights(model, prediction.probabilities[0], columns).items()
+        for label, at in classes.items()
+    ]
+    similar = list(_similar(model, bag, patient))[:SIMILAR_SAMPLES]
+    return {
+        "cells": pa.table(cells),
+        "embeddings": pa.table({"sample_id": [bag.sample_id], "embedding": embedding}),
+        "covariates": pa.Table.from_pylist(covariates, SCHEMAS["covariates"]),
+        "similar": pa.Table.from_pylist(similar, SCHEMAS["similar"]),
+    }
+
+
+def _similar(model: Model, bag: Bag, patient: str) -> Iterator[dict[str, Any]]:
+    """Other patients' samples among those that the novelty score knows, nearest first."""
+    if not model.novelty:
+        return
+    distances, cells = model.novelty.distances(descriptors([bag.cells]))[0], digest(bag.cells)
+    for at in np.argsort(distances, kind="stable"):
+        past = model.learned[model.monitor["descriptors"]["sample"][at]]
+        if past.patient_id != patient and past.sample_id != bag.sample_id and past.digest != cells:
+            ids = {"past_sample_id": past.sample_id, "past_patient_id": past.patient_id, "past_digest": past.digest}
+            yield {"sample_id": bag.sample_id, **ids, "label": past.label, "distance": distances[at]}
