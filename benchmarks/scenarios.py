@@ -1,14 +1,13 @@
-"""Score `sketch` against `joint` over several cohorts, and measure its calibration and its flags.
+"""Score `sketch` against `joint` over several cohorts.
 
-    python benchmarks/scenarios.py COHORT... --out DIR [--drifted COHORT... --change 2025-09-03]
+    python benchmarks/scenarios.py COHORT... --out DIR
     python benchmarks/scenarios.py COHORT... --out DIR --ablate
 
-Each drifted cohort is the twin of the cohort in the same position. The ablation is scored on validation patients.
+The ablation is scored on validation patients.
 Runs take one thread each, and finished ones are not repeated.
 """
 
 import argparse
-import datetime as dt
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -17,8 +16,7 @@ import numpy as np
 
 from hemostream import api
 from hemostream.cli.terminal import show_table
-from hemostream.evaluation.drift import alarms
-from hemostream.evaluation.metrics import Metrics, auroc
+from hemostream.evaluation.metrics import Metrics
 from hemostream.evaluation.predictions import Predictions
 from hemostream.report.tables import spread
 from hemostream.sim.folder import Run
@@ -31,7 +29,7 @@ SCENARIOS = {
     "K=5000, reverse": {"task_order": "reverse"},
     "daily": {"arrivals": "daily"},
 }
-PAIRS = {"K=5000": "joint", "K=500": "joint", "K=5000, reverse": "joint, reverse", "daily, drifted": "daily"}
+PAIRS = {"K=5000": "joint", "K=500": "joint", "K=5000, reverse": "joint, reverse"}
 ABLATIONS = {
     "K=500": {},
     "K=500, no noise": {"options": {"noise": 0}},
@@ -41,7 +39,6 @@ ABLATIONS = {
     "K=500, no stain shift": {"stain_shift": 0},
 }
 SCORES = ("balanced_accuracy", "accuracy", "arrival_accuracy", "calibration_error")
-CLASS_START_DAYS = 28
 
 
 def simulate(cohort: Path, out: Path, changes: dict) -> None:
@@ -75,38 +72,10 @@ def show_scores(runs: dict[str, list[Run]], pairs: dict[str, str]) -> None:
     show_table(["Mean and SD over cohorts", *SCORES, "pooled calibration_error"], rows)
 
 
-def show_flags(plain: list[Run], drifted: list[Run], change: dt.date | None) -> None:
-    rows = [row for run in plain for row in run.predictions if row["phase"] == "arrival" and row["novelty"] is not None]
-    novelty, unlearned = (
-        np.array([row["novelty"] for row in rows]),
-        np.array([row["label"] not in row["classes"] for row in rows]),
-    )
-    print(
-        f"Flagged: {(novelty[unlearned] > 1).mean():.3f} of {unlearned.sum()} arrivals of unlearned classes, "
-        f"{(novelty[~unlearned] > 1).mean():.3f} of the others. "
-        f"AUROC {auroc(novelty, unlearned, np.ones(len(rows))):.3f}."
-    )
-    false_alarms = 0
-    for run in plain:
-        starts = [rows.column("date")[0] for rows in run.predictions.where(phase="arrival").groups("label").values()]
-        false_alarms += sum(
-            not any(0 <= (day - start).days < CLASS_START_DAYS for start in starts) for day in alarms(run.predictions)
-        )
-    print(f"False alarms in {len(plain)} undrifted runs, {CLASS_START_DAYS} days past a class's start: {false_alarms}.")
-    if change:
-        delays = [
-            min(((day - change).days for day in alarms(run.predictions) if day >= change), default=None)
-            for run in drifted
-        ]
-        print(f"Days from the change to the alarm: {delays}.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cohorts", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--drifted", type=Path, nargs="+")
-    parser.add_argument("--change", type=dt.date.fromisoformat, help="the day on which the drifted cohorts change")
     parser.add_argument("--ablate", action="store_true")
     arguments = parser.parse_args()
     if arguments.ablate:
@@ -114,12 +83,7 @@ def main() -> None:
         runs = run_all({name: (arguments.cohorts, own | common) for name, own in ABLATIONS.items()}, arguments.out)
         show_scores(runs, dict.fromkeys(list(ABLATIONS)[1:], "K=500"))
         return
-    jobs = {name: (arguments.cohorts, changes) for name, changes in SCENARIOS.items()}
-    if arguments.drifted:
-        jobs["daily, drifted"] = (arguments.drifted, SCENARIOS["daily"])
-    runs = run_all(jobs, arguments.out)
-    show_scores(runs, PAIRS)
-    show_flags(runs["daily"], runs.get("daily, drifted", []), arguments.change)
+    show_scores(run_all({name: (arguments.cohorts, own) for name, own in SCENARIOS.items()}, arguments.out), PAIRS)
 
 
 if __name__ == "__main__":

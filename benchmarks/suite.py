@@ -63,6 +63,7 @@ def jobs_of(stream: Path, seed: int, given: argparse.Namespace) -> Iterator[Job]
     cohort = ingested(stream, given.out / "cohorts" / f"{stream.name}-{seed}")
     with (stream / "patients.csv").open() as table:
         has_split = "split" in next(csv.reader(table))
+    alerts = {sample.label: given.sensitivity for sample in Cohort(cohort).samples}
     scoring = {"score_on": "validation" if given.validation else "test"} if has_split else {"holdout": 0}
     rows = {stream.name: {}}
     if stream.name in COVARIATES:
@@ -70,7 +71,9 @@ def jobs_of(stream: Path, seed: int, given: argparse.Namespace) -> Iterator[Job]
     for (row, own), method in itertools.product(rows.items(), given.methods):
         options = dict.fromkeys(given.without, False) if method == DEFAULT else {}
         settings = resolved(
-            api.SimulationSettings(method=method, arrivals="daily", seed=seed, **scoring, **own, options=options)
+            api.SimulationSettings(
+                method=method, arrivals="daily", seed=seed, **scoring, **own, options=options, sensitivity=alerts
+            )
         )
         yield Job(row, cohort, settings, given.out / "runs" / stream.name / trial_name(settings), given.device)
 
@@ -127,6 +130,7 @@ def main() -> None:
     parser.add_argument(
         "--without", nargs="+", default=[], metavar="EXPERT", help=f"experts for {DEFAULT} to leave out"
     )
+    parser.add_argument("--sensitivity", type=float, default=0.95, help="of every class's alert, for trust.py")
     parser.add_argument("--streams", nargs="+", help="default: all")
     parser.add_argument("--processes", type=int, help="of one thread each (default: one for each core)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

@@ -25,13 +25,13 @@ class Comparison:
     """The balanced accuracy of every group that has a score, best first."""
 
     def __init__(self, groups: Sequence[RunGroup]) -> None:
-        self.bootstrap = Bootstrap(run.scored for group in groups for run in group.runs)
+        self.bootstrap = Bootstrap(own for group in groups for own in group.scored_runs)
         scored = [group for group in groups if group.scored]
         self.scores = {group.name: self.estimate(group, "balanced_accuracy") for group in scored}
         self.ranked = sorted(scored, key=lambda group: (not group.is_scored_on_arrival, -self.scores[group.name].value))
 
     def estimate(self, group: RunGroup, metric: str) -> Estimate:
-        return self.bootstrap.estimate([run.scored for run in group.runs], metric)
+        return self.bootstrap.estimate(group.scored_runs, metric)
 
     @property
     def best(self) -> RunGroup | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.grouping import grouped
 from ..core.settings import Params
+from ..evaluation.bootstrap import Holdout
 from ..evaluation.predictions import Predictions
 from ..sim.folder import Run
 from ..sim.settings import stored
@@ -34,25 +35,21 @@ class RunGroup:
     @cached_property
     def scenario(self) -> str:
         """Groups with the same scenario were scored in the same way, on the same samples and with the same seeds."""
-        streams = [
-            [
-                run.scored.cohort,
-                run.scored.seed,
-                run.is_scored_on_arrival,
-                sorted(run.scored.predictions.column("sample_id")),
-            ]
-            for run in self.runs
-        ]
-        return json.dumps(sorted(map(json.dumps, streams)))
-
-    @cached_property
-    def scored(self) -> Predictions:
-        """The rows that a report leads with, of all repeats."""
-        return Predictions.concat(run.scored.predictions for run in self.runs)
+        streams = [[own.cohort, own.seed, sorted(own.predictions.column("sample_id"))] for own in self.scored_runs]
+        return json.dumps([self.is_scored_on_arrival, sorted(streams)])
 
     @property
     def is_scored_on_arrival(self) -> bool:
-        return self.runs[0].is_scored_on_arrival
+        return all(run.is_scored_on_arrival for run in self.runs)
+
+    @property
+    def scored_runs(self) -> list[Holdout]:
+        """What a report leads with."""
+        return [run.scored if self.is_scored_on_arrival else run.holdout for run in self.runs]
+
+    @cached_property
+    def scored(self) -> Predictions:
+        return Predictions.concat(own.predictions for own in self.scored_runs)
 
     @cached_property
     def final(self) -> Predictions:

@@ -34,7 +34,7 @@ def runs_page(runs: Sequence[Run], trials: Sequence[Trial], settings: ReportSett
     groups = group_runs(runs, left_out)
     comparison = Comparison(groups)
     best = comparison.best or groups[0]
-    audited, audit_section = audit_of(best.runs, [run.scored for run in best.runs], best.name)
+    audited, audit_section = audit_of(best.runs, best.scored_runs, best.name)
     has_holdout = any(group.final for group in groups)
     sections = [
         _leading(comparison),
@@ -88,7 +88,7 @@ def audit_of(runs: Sequence[Run], scored: Sequence[Holdout], model: str) -> tupl
     facts = list({own.sample_id: own for run in runs for own in run.facts}.values())
     if not facts:
         return ["Audit: not made, since release 0.3.0 did not record what it needs."], Section("Audit")
-    findings = audit(facts, scored, dated=runs[0].config["dated"])
+    findings = audit(facts, scored, dated=any(run.config.get("dated") for run in runs))
     return audit_sentences(findings, model), Section("Audit", METHOD, [audit_table(findings, model)])
 
 
@@ -137,7 +137,7 @@ def _detail(group: RunGroup, rank: int, settings: ReportSettings) -> Section:
     own_tables = [
         classes,
         operating.alerts(rows, list(group.settings["sensitivity"]), f"{rank}-alerts"),
-        *subgroup_tables(facts, [run.scored for run in group.runs], settings.by, str(rank)),
+        *subgroup_tables(facts, group.scored_runs, settings.by, str(rank)),
         operating.review(rows, f"{rank}-review"),
     ]
     when = "on arrival" if group.is_scored_on_arrival else "at the end"

@@ -113,13 +113,16 @@ def test_an_earlier_version_can_be_restored_and_built_on(lab, model):
 
 
 def test_predictions_during_an_update_come_from_the_old_model_or_the_new(lab, model):
-    old = api.predict(model, lab.folder).rows
+    def predicted():
+        return api.predict(model, lab.folder).table.drop_columns("time")
+
+    old = predicted()
     updating = threading.Thread(target=api.update, args=(model, lab.folder))
     updating.start()
     seen = []
     while updating.is_alive():
-        seen.append(api.predict(model, lab.folder).rows)
-    new = api.predict(model, lab.folder).rows
+        seen.append(predicted())
+    new = predicted()
     assert seen[0] == old != new
     assert all(rows in (old, new) for rows in seen)
 
