@@ -81,10 +81,10 @@ class Shortcut:
         return np.bincount(groups * self._shape[1] + labels, minlength=np.prod(self._shape)).reshape(self._shape)
 
     def _auroc(self, counts: Array) -> Floats:
-        """counts (..., subgroups, classes)"""
+        """counts (..., subgroups, classes). It is at least 0.5, which ignoring the fact would give."""
         others = counts.sum(-1, keepdims=True) - counts
         won = np.einsum("...ac,abc,...bc->...c", counts, self._wins, others)
-        return mean(ratio(won, counts.sum(-2) * others.sum(-2)))
+        return np.maximum(mean(ratio(won, counts.sum(-2) * others.sum(-2))), 0.5)
 
 
 def _wins(counts: Array) -> Array:

@@ -17,26 +17,20 @@ METHOD = (
 def audit_sentences(findings: Sequence[Finding] | None, model: str) -> list[str]:
     if findings is None:
         return [f"Audit: not made. It needs {FEWEST_PATIENTS} diagnosed patients and two diagnoses."]
-    sentences = []
-    for own in findings:
-        if own.shortcut.predicts:
-            sentences.append(
-                f"Audit: {own.shortcut.name} alone predicts the diagnosis, at an AUROC of {score(own.shortcut.auroc)}."
-                + _comparison(own, model)
-            )
-    if findings and not sentences:
+    predicting = [own for own in findings if own.shortcut.predicts]
+    if not predicting:
         names = ", ".join(own.shortcut.name for own in findings)
-        sentences.append(f"Audit: none of these predicts the diagnosis alone: {names}.")
-    return sentences
-
-
-def _comparison(own: Finding, model: str) -> str:
-    if not np.isfinite(own.lead.value):
-        return ""
-    verb = "cannot be shown to beat" if not own.lead.beyond_noise else "beats" if own.lead.value > 0 else "falls behind"
-    return (
-        f" On the scored patients it has {score(own.alone.value)}, and {model} {verb} that: {with_interval(own.lead)}."
-    )
+        return [f"Audit: none of these predicts the diagnosis alone: {names}."] if findings else []
+    names = ", ".join(f"{own.shortcut.name} (AUROC {score(own.shortcut.auroc)})" for own in predicting)
+    text = f"Audit: the diagnosis can be predicted without the images, from {names}."
+    best = max(predicting, key=lambda own: own.alone.value)
+    if np.isfinite(best.lead.value):
+        verb = "beats" if best.lead.value > 0 else "falls behind"
+        text += (
+            f" On the scored patients, {best.shortcut.name} alone has {score(best.alone.value)}, and {model} "
+            f"{verb if best.lead.beyond_noise else 'cannot be shown to beat'} that: {with_interval(best.lead)}."
+        )
+    return [text]
 
 
 def audit_table(findings: Sequence[Finding] | None, model: str) -> Table:

@@ -25,7 +25,8 @@ _sample_id = attrgetter("sample_id")
 
 def kept_cells(groups: Sequence[RunGroup], show_ids: bool) -> Drawing | None:
     """Each group shows the bag, of those that it remembers, that most other groups remember too."""
-    bags = {group.name: grouped(group.runs[0].kept, _sample_id) for group in groups if not group.is_upper_bound}
+    replayed = [group for group in groups if not group.runs[0].config.get("evaluated")]
+    bags = {group.name: grouped(group.runs[0].kept, _sample_id) for group in replayed if not group.is_upper_bound}
     bags = dict(
         [(name, own) for name, own in bags.items() if any(cell.kept for cells in own.values() for cell in cells)][
             :MOST_PANELS

@@ -91,8 +91,8 @@ def _sample_page(row: Row, tables: Mapping[str, Any], folder: Explanation) -> Pa
             [_similar(tables["similar"].to_pylist(), folder.config["show_ids"])],
         ),
     ]
-    note = f"{row['cells']:,} cells. Model version {row['model_version']}, {row['time']:%Y-%m-%d %H:%M} UTC."
-    return Page(row["sample_id"], note, list(_sentences(row)), sections, _is_synthetic(folder))
+    note = f"Model version {row['model_version']}, {row['time']:%Y-%m-%d %H:%M} UTC."
+    return Page(f"{row['cells']:,} cells", note, list(_sentences(row)), sections, _is_synthetic(folder))
 
 
 def _sentences(row: Row) -> Iterator[str]:

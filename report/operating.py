@@ -12,6 +12,8 @@ from ..evaluation.predictions import Predictions
 from .drawing import COLOURS, Drawing, drawn, finish
 from .tables import LEADING_SCORES, METRIC_NAMES, Table, score, share_of, with_interval
 
+FEWEST_PATIENTS = 10
+"""Of a subgroup. Resampling fewer gives intervals that are far too narrow."""
 REVIEWED_SHARES = (0, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
@@ -73,7 +75,11 @@ def by_subgroup(scored: Sequence[Holdout], subgroups: Mapping[str, list[str]], c
         if runs:
             bootstrap = Bootstrap(runs)
             patients = patients_in(Predictions.concat(run.predictions for run in runs))
-            scores = [with_interval(bootstrap.estimate(runs, metric)) for metric in LEADING_SCORES]
+            estimates = [bootstrap.estimate(runs, metric) for metric in LEADING_SCORES]
+            scores = [
+                with_interval(own) if patients >= FEWEST_PATIENTS else f"{score(own.value)} (too few)"
+                for own in estimates
+            ]
             table.rows.append([value, str(patients), *scores])
     return table
 

@@ -74,10 +74,13 @@ def _recommendation(plan: UpdatePlan) -> list[str]:
     never = next((own for own in plan.policies if own.name == NEVER), None)
     if never and updating:
         first.append(_worth_updating(plan, updating if chosen is never else chosen, never))
-    sentences = [" ".join(first)]
     others = [own for own in plan.policies if own is not chosen]
     alike = [own.name for own in others if not (own.choosing - chosen.choosing).beyond_noise]
-    sentences.append(f"It was chosen on {choosers} {_PARTS[plan.basis[0]]}. " + _doubt(alike, len(others)))
+    doubt = "It differs from every other policy beyond noise there."
+    if alike:
+        first.append(f"The data cannot tell the choice from {len(alike)} of the {len(others)} other policies.")
+        doubt = f"These were within noise of it there: {'; '.join(alike)}."
+    sentences = [" ".join(first), f"It was chosen on {choosers} {_PARTS[plan.basis[0]]}. {doubt}"]
     sign = -1 if plan.metric == "log_loss" else 1
     gaps = {own.name: own.scoring - chosen.scoring for own in others}
     if better := [name for name, gap in gaps.items() if gap.beyond_noise and sign * gap.value > 0]:
@@ -110,13 +113,6 @@ def _worth_updating(plan: UpdatePlan, updating: Policy, never: Policy) -> str:
     if not gap.beyond_noise:
         return f"The data cannot tell whether updating helps: {difference}."
     return f"Updating {'helps' if (gap.value > 0) != (plan.metric == 'log_loss') else 'harms'}: {difference}."
-
-
-def _doubt(alike: list[str], others: int) -> str:
-    if not alike:
-        return "On those, it differs from every other policy beyond noise."
-    which = "any other policy" if len(alike) == others else f"{len(alike)} of the {others} others: {'; '.join(alike)}"
-    return f"On those, the data cannot tell it from {which}."
 
 
 def _command(policy: Policy) -> str:

@@ -24,6 +24,10 @@ from .page import Page, Section, settings_table
 from .tables import Table
 
 MOST_GROUPS_IN_DETAIL = 16
+_HOLDOUT = (
+    "These are of the holdout after the last step. Average accuracy and forgetting, the two rows of the CoMIL paper's "
+    "Table 2, are over all steps. With several runs: the mean and standard deviation."
+)
 _INTERVALS = (
     "In brackets are 95% intervals, from resampling the patients and the seeds. A difference uses the same resamples "
     "for both methods, and is beyond noise if its interval leaves out 0."
@@ -35,14 +39,14 @@ def runs_page(runs: Sequence[Run], trials: Sequence[Trial], settings: ReportSett
     comparison = Comparison(groups)
     best = comparison.best or groups[0]
     audited, audit_section = audit_of(best.runs, best.scored_runs, best.name)
+    evaluated = all(run.config.get("evaluated") for run in runs)
     has_holdout = any(group.final for group in groups)
     sections = [
         _leading(comparison),
         audit_section,
         Section(
-            "After the last step",
-            "Scores are on the holdout. Average accuracy and forgetting, the two rows of the CoMIL paper's Table 2, "
-            "are over all steps. With several runs: the mean and standard deviation.",
+            "More scores",
+            "" if evaluated else _HOLDOUT,
             [tables.results(groups), *[tables.results(groups, tables.MORE_SCORES, "more-scores")] * has_holdout],
         ),
         Section("Trials without a result", tables=[tables.unfinished(trials)]),
@@ -71,7 +75,7 @@ def runs_page(runs: Sequence[Run], trials: Sequence[Trial], settings: ReportSett
 
 def _leading(comparison: Comparison) -> Section:
     on_arrival = [group.name for group in comparison.ranked if group.is_scored_on_arrival]
-    title, text = "Scores", "These are of the holdout, after the last step."
+    title, text = "Scores", "These patients were never trained on."
     if on_arrival:
         title = "Scores on arrival"
         text = (

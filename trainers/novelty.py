@@ -16,7 +16,7 @@ FEWEST_PATIENTS = 10
 _MOST_FEATURES = 128
 _MOST_CELLS = 1024
 _RIDGE = 0.003
-_REACH = 2.5
+_REACH = 2.75
 """Of the limit above the median log distance, in steps from there to the 85th percentile. Outliers do not move it."""
 
 

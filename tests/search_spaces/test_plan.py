@@ -32,7 +32,7 @@ def test_every_policy_is_scored_on_the_same_arrivals_and_none_that_chose(plan):
     best = max(own.choosing.value for own in plan.policies)
     assert plan.chosen is next(own for own in plan.policies if own.choosing.value >= best - 0.01)
     assert f"{plan.chosen.scoring.value:.3f}" in answer_of(plan.folder).splitlines()[0]
-    assert "the data cannot tell" in answer_of(plan.folder)
+    assert "The data cannot tell the choice" in answer_of(plan.folder)
     assert plan.chosen.name in repr(api.load(plan.folder))
 
 
