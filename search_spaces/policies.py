@@ -25,7 +25,9 @@ def policy_trials(settings: PlanSettings, samples: Sequence[Sample]) -> dict[str
     if settings.method in ("linear", "retrain"):
         raise HemostreamError(f"Every plan has {settings.method}. Give another method to try at each cadence.")
     budgets = sorted(set(settings.budgets), reverse=True)
-    base = SimulationSettings(**given(settings, SimulationSettings), arrivals="daily", budget=budgets[0])
+    base = SimulationSettings(
+        **given(settings, SimulationSettings), arrivals="daily", budget=budgets[0], monthly_holdout=False
+    )
     policies = [replace(base, method="retrain", budget=0, options={}, freeze_after=None)]
     for arrivals in ("daily", "weekly", "monthly"):
         policies += [replace(base, arrivals=arrivals, budget=budget, freeze_after=None) for budget in budgets]

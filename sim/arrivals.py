@@ -64,7 +64,7 @@ def plan(samples: Sequence[Sample], settings: SimulationSettings) -> Plan:
         task_of |= {label: " + ".join(new) if by_tasks else label for label in new}
         if following is None:
             step.holdout = scored  # A class that was never learned counts as a miss.
-        elif by_tasks or not same_month(step.day, following.day):
+        elif by_tasks or (settings.monthly_holdout and not same_month(step.day, following.day)):
             step.holdout = [sample for sample in scored if sample.label in task_of]
     return Plan(steps, task_of, samples)
 

@@ -7,7 +7,7 @@ from typing import Literal
 from ..core.settings import Params, Settings, given, setting
 from ..trainers.settings import ADDED_SETTINGS, ModelSettings
 
-ADDED_SIMULATION_SETTINGS: Params = ADDED_SETTINGS | {"freeze_after": None, "test_on": None}
+ADDED_SIMULATION_SETTINGS: Params = ADDED_SETTINGS | {"freeze_after": None, "test_on": None, "monthly_holdout": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class SimulationSettings(ReportSettings, ModelSettings):
         "test on the patients who meet a condition, as 'site=North' or 'received>=2025-06-01', and train on the rest",
     )
     freeze_after: dt.date | None = setting(None, "learn no diagnosis that is confirmed after this date")
+    monthly_holdout: bool = setting(True, "--no-monthly-holdout scores a calendar's holdout only at its end")
     score_on: Literal["test", "validation"] = setting("test", "validation leaves the test patients out altogether")
     folds: int | None = setting(None, "score on one of this many folds of the training patients", ge=2)
     fold: int = setting(0, "which fold, from 0", ge=0)
