@@ -7,6 +7,6 @@ from ..evaluation.audit import Finding
 from ..evaluation.probe import audit_cohort
 
 
-def audit(cohort: Path | str) -> list[Finding] | None:
+def audit(cohort: Cohort | Path | str) -> list[Finding] | None:
     """How well the date, the number of cells and each kept column predict the diagnosis. None for too few patients."""
-    return audit_cohort(Cohort(Path(cohort)))
+    return audit_cohort(cohort if isinstance(cohort, Cohort) else Cohort(Path(cohort)))

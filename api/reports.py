@@ -36,6 +36,7 @@ def load(folder: Path | str) -> Output:
     return open_output(fetch(folder))
 
 
-def figures(*results: Output) -> dict[str, Drawing]:
-    """The figures of the report on `results`, by name. A notebook shows them, and `.svg` is their text."""
-    return {drawing.name: drawing for drawing in page_for(results).drawings}
+def figures(*results: Output | Path | str) -> dict[str, Drawing]:
+    """The figures of the report on these results or folders, by name. A notebook shows them."""
+    found = [load(own) if isinstance(own, Path | str) else own for own in results]
+    return {drawing.name: drawing for drawing in page_for(found).drawings}

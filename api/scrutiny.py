@@ -45,7 +45,7 @@ def explain(
     settings = checked(settings or ExplainSettings())
     folder = _model_in(model)
     with editing(out) as mirror, computing(settings.device):
-        result = explain_samples(folder.load(), folder.current, fetch(source), mirror.path, settings, progress)
+        result = explain_samples(folder, fetch(source), mirror.path, settings, progress)
         report(mirror.path)
     return result
 

@@ -94,6 +94,8 @@ def evaluate(arguments: Namespace, settings: api.EvaluateSettings) -> None:
 
 
 def _show_runs(runs: Sequence[Run], trials: Sequence[Trial], folder: Path, left_out: str | None = None) -> None:
+    if any(run.is_scored_on_arrival and run.holdout.predictions for run in runs):
+        print("The table scores the holdout after the last step. The sentences below it score the arrivals.")
     for table in (tables.results(group_runs(runs, left_out)), tables.unfinished(trials)):
         show_table(table.header, table.rows)
     _show_answer(folder / REPORT_FILE)

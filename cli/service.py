@@ -18,9 +18,9 @@ def update(arguments: Namespace, settings: api.UpdateSettings) -> None:
     if result.learned:
         print(f"Samples learned: {len(result.learned):,}. The model is now version {result.version}.")
     else:
-        print("There is nothing new to learn.")
+        print("There is nothing new to learn." + f" The changes are saved as version {result.version}." * result.saved)
     if result.waiting:
-        print(f"Diagnoses that wait for the end of their day, week or month: {result.waiting:,}.")
+        print(f"Left for later, as they come after --as-of or their week or month has not ended: {result.waiting:,}.")
     for line in result.alerts:
         print(line)
     show_list("New diagnoses", result.new_classes)

@@ -21,6 +21,10 @@ class DamagedError(HemostreamError):
     """A stored file is missing, or is not as it was written."""
 
 
+class StorageError(HemostreamError):
+    """S3 cannot be used. That may pass, and says nothing about the work that met it."""
+
+
 class DoesNotFitError(HemostreamError):
     """The method cannot work within the memory budget."""
 

@@ -27,14 +27,17 @@ class Barred:
         """Format 1 has a list of hashes, of ids as they were typed."""
         return cls({own: [] for own in entries} if isinstance(entries, list) else entries)
 
-    def plus(self, patient_id: str, samples: Iterable[tuple[str, str]] = ()) -> Self:
-        """`samples` are the ids and the digests of theirs."""
+    def plus(self, patient_id: str, samples: Iterable[tuple[str, str]] = (), known: Iterable[str] = ()) -> Self:
+        """`samples` are the ids and the digests of theirs. `known` is what `marks_of` gave elsewhere."""
         marks = {mark for sample_id, digest in samples for mark in (_hashed(id_key(sample_id)), digest) if mark}
         patient = _hashed(id_key(patient_id))
-        return type(self)({**self.entries, patient: sorted(marks.union(self.entries.get(patient, ())))})
+        return type(self)({**self.entries, patient: sorted(marks.union(known, self.entries.get(patient, ())))})
 
     def minus(self, patient_id: str) -> Self:
         return type(self)({own: marks for own, marks in self.entries.items() if own not in _forms(patient_id)})
+
+    def marks_of(self, patient_id: str) -> set[str]:
+        return {mark for form in _forms(patient_id) for mark in self.entries.get(form, ())}
 
     def has_patient(self, patient_id: str) -> bool:
         return any(form in self.entries for form in _forms(patient_id))

@@ -13,13 +13,13 @@ from ..core import distributed
 from ..core.arrays import Array
 from ..core.arrow import write_rows
 from ..core.errors import HemostreamError
-from ..core.progress import Progress, quiet
 from ..core.s3 import working_in
 from ..core.tensors import load_tensors, save_tensors
 from ..core.timer import CheckpointTimer
+from ..evaluation.metrics import number
 from ..evaluation.predictions import Predictions
-from ..search_spaces.outcome import Curve, Outcome
-from ..search_spaces.pruning import should_prune
+from ..search_spaces.outcome import Curve, Outcome, Point, Report
+from ..search_spaces.search import curve_tag
 from ..sim.folder import PREDICTIONS_FILE
 from .fit import Fit
 from .folder import CURVES_FILE, scores_of
@@ -36,8 +36,9 @@ CURVE_POINTS, FIRST_JUDGED = 10, 3
 """Trials differ in their epochs, so they are compared at each tenth of their training, from the third on."""
 
 
-def run_fit(settings: EnsembleSettings, out: Path, fit: Fit, progress: Progress = quiet) -> Outcome:
+def run_fit(settings: EnsembleSettings, out: Path, fit: Fit, report: Report) -> Outcome:
     """Go on from the fit's checkpoint, if any. Its curve is written last, and shows that it is finished."""
+    report(Point(0, {}))
     workspace = Workspace(settings, out)
     learner = workspace.learner(fit)
     with working_in(out / fit.folder) as mirror:
@@ -51,19 +52,24 @@ def run_fit(settings: EnsembleSettings, out: Path, fit: Fit, progress: Progress 
                 save_tensors(folder / CHECKPOINT, trainer.state() | {"curve": torch.tensor(curve, dtype=torch.double)})
                 mirror.push()
                 timer.restart()
-            progress(trainer.done, fit.recipe.epochs)
+            report(epoch_point(Epoch(len(curve), *curve[-1])))
         files = learner.files()
         if distributed.is_rank_zero():
             for name, tensors in files.items():
                 save_tensors(folder / name, tensors)
             _predictions(trainer, workspace.table, fit.fold).write(folder / PREDICTIONS_FILE)
-            epochs = [Epoch(number, *values) for number, values in enumerate(curve, start=1)]
+            epochs = [Epoch(epoch, *values) for epoch, values in enumerate(curve, start=1)]
             write_rows(folder / CURVES_FILE, epochs, FIT_CURVE)
             (folder / CHECKPOINT).unlink(missing_ok=True)
     return Outcome()
 
 
-def run_trial(settings: EnsembleSettings, out: Path, fit: Fit, thresholds: Curve) -> Outcome:
+def epoch_point(epoch: Epoch) -> Point:
+    scalars = {name: getattr(epoch, name) for name in FIT_CURVE.names[1:]}
+    return Point(epoch.epoch, {name: number(value) for name, value in scalars.items()})
+
+
+def run_trial(settings: EnsembleSettings, out: Path, fit: Fit, report: Report) -> Outcome:
     """For the search: only the scores, and only while there is hope."""
     started = time.monotonic()
     workspace = Workspace(settings, out)
@@ -75,8 +81,8 @@ def run_trial(settings: EnsembleSettings, out: Path, fit: Fit, thresholds: Curve
             scores = distributed.broadcast(scores_of(_predictions(trainer, workspace.table, fit.fold)))
         for _ in range(new_points):
             curve.append(scores[settings.metric])
-            if FIRST_JUDGED <= len(curve) < CURVE_POINTS and should_prune(curve, thresholds):
-                return Outcome("pruned", {"seconds": time.monotonic() - started}, curve)
+            judged = FIRST_JUDGED <= len(curve) < CURVE_POINTS
+            report(Point(len(curve), {curve_tag(settings.metric): curve[-1]}, judged))
     return Outcome("complete", scores | {"seconds": time.monotonic() - started}, curve)
 
 

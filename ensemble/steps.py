@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -17,19 +18,18 @@ from ..core.files import amend
 from ..core.progress import Progress, log
 from ..core.settings import Params, given
 from ..evaluation.predictions import Predictions
-from ..search_spaces.outcome import Outcome, Task, error_file
-from ..search_spaces.pruning import pruning_thresholds
+from ..search_spaces.outcome import Outcome, Report, Task, error_file
 from ..search_spaces.runner import run_list
-from ..search_spaces.sampling import suggestion
-from ..search_spaces.search import Proposal, search
+from ..search_spaces.search import Goal, search
 from ..search_spaces.space import Space
+from ..search_spaces.study import NETWORKS, LiveStudy
 from ..search_spaces.tensorboard import write_scalars
 from ..search_spaces.trials import Trial
 from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
 from ..trainers.recipes import TrainingSettings
 from . import duration
 from .classifier import save_classifier
-from .epochs import run_fit, run_trial
+from .epochs import epoch_point, run_fit, run_trial
 from .fit import Fit
 from .folder import CURVES_FILE, Ensemble, scores_of
 from .folds import TEST
@@ -37,7 +37,7 @@ from .image_table import ImageTable
 from .learners import Workspace
 from .manifest import ENSEMBLE
 from .recipes import HEAD_TRAINING, PAPER_OPTIMUM, ImageRecipe
-from .records import ALL_CURVES, FIT_CURVE, FIT_PREDICTIONS, Epoch, ModelEpoch
+from .records import ALL_CURVES, FIT_PREDICTIONS, Epoch, ModelEpoch
 from .settings import STEPS, EnsembleSettings
 
 EXCITED, JOINED = 4, 2
@@ -96,13 +96,18 @@ class Steps:
         count = itertools.count(1)
         failures = []
 
-        def finished(task: Task[Fit], outcome: Outcome) -> None:
+        def finished(task: Task[Fit], outcome: Outcome) -> Outcome:
             self.job.out.pull(task.config.folder)
             if outcome.status != "complete":
                 failures.append(f"{task.config.model}: {outcome.cause} (see {error_file(task.name)})")
+            elif task.config.fold != TEST:
+                outcome = replace(outcome, results=scores_of(self._predictions(task.config)))
             self.progress(next(count), len(pending))
+            return outcome
 
-        run_list(self.job, partial(run_fit, self.settings, self.job.out.location), pending, finished)
+        if pending:
+            study = LiveStudy(self.job.out, NETWORKS, self.settings.metric, "validation_accuracy", {})
+            run_list(self.job, partial(run_fit, self.settings, self.job.out.location), pending, finished, study)
         refuse(f"Step {step} could not train everything. What it did train is kept:", failures)
         self._record(step, fits)
 
@@ -111,25 +116,22 @@ class Steps:
         location = self.job.out.location
         optimum = settings.recipe(PAPER_OPTIMUM)
 
-        def propose(number: int, trials: list[Trial], running: list[Params]) -> Proposal:
-            finished = [(trial.settings, trial.result(settings.metric)) for trial in trials]
-            choice = suggestion(space, finished, running, settings.sampler, hash((settings.seed, number)) % 2**32)
-            if number == 0:
-                choice |= space.point(given(PAPER_OPTIMUM, TrainingSettings))
-            return Proposal(asdict(optimum) | choice, pruning_thresholds(trials))
+        def fixed(number: int, trials: list[Trial], running: list[Params]) -> Params:
+            return {} if number else space.point(given(PAPER_OPTIMUM, TrainingSettings))
 
         def fit_with(chosen: Params) -> Fit:
             values = {name: value for name, value in chosen.items() if value is not None}
             return replace(usual, recipe=ImageRecipe(**values))
 
-        def work(proposal: Proposal) -> Outcome:
-            return run_trial(settings, location, fit_with(proposal.settings), proposal.thresholds)
+        def work(chosen: Params, report: Report) -> Outcome:
+            return run_trial(settings, location, fit_with(chosen), report)
 
         if not Ensemble(self.job.out.path).trials:
             self._require(5)
         if not settings.steps or 5 in settings.steps:
             log.info("Step 5 of 7: search (%d trials).", settings.trials)
-            search(self.job, work, propose, settings, settings.metric, self.progress)
+            goal = Goal(settings.metric, asdict(optimum), space.distributions, fixed, settings.seed)
+            search(self.job, work, goal, settings, self.progress)
         found = Ensemble(self.job.out.path)
         best = found.best_trial()
         if not best:
@@ -141,7 +143,7 @@ class Steps:
         """The one fit that nothing runs beside gets Ray Train, and all the cores."""
         out = self.job.out
         if self._is_pending(6, fit):
-            self.job.train(partial(run_fit, self.settings, out.location, fit), self.progress)
+            self.job.train(partial(_with_progress, self.settings, out.location, fit), self.progress)
             out.pull(fit.folder)
         workspace = Workspace(self.settings, out.location)
         network = workspace.learner(fit).trained()
@@ -160,7 +162,9 @@ class Steps:
         outcomes: dict[str, Outcome] = {}
         tasks = [Task[str](name, name) for name in self.settings.networks]
         timed = partial(duration.timed, self.settings, self.job.out.location)
-        run_list(self.job, timed, tasks, lambda task, outcome: outcomes.update({task.name: outcome}))
+        run_list(
+            self.job, lambda name, _: timed(name), tasks, lambda task, outcome: outcomes.update({task.name: outcome})
+        )
         refuse("Some networks cannot run:", [f"{name}: {own.cause}" for name, own in outcomes.items() if own.cause])
         costs = {name: duration.Costs(**cast(Mapping[str, float], own.results)) for name, own in outcomes.items()}
         low, high = map(math.ceil, duration.minutes(self.settings, len(self.table), costs, self.job.slots))
@@ -190,10 +194,13 @@ class Steps:
             predictions.append(Predictions(table.add_column(0, "step", pa.repeat(step, len(table)))))
             curve = read_rows(out / fit.folder / CURVES_FILE, Epoch)
             curves += [ModelEpoch(**vars(epoch), step=step, model=model, fold=fold) for epoch in curve]
-            series = {name: {own.epoch: getattr(own, name) for own in curve} for name in FIT_CURVE.names[1:]}
-            write_scalars(out, fit.folder.name, series)
+            write_scalars(out, fit.folder.name, map(epoch_point, curve))
         Predictions.concat(predictions).sorted_by("step").write(out / PREDICTIONS_FILE)
         write_rows(out / CURVES_FILE, sorted(curves, key=lambda epoch: epoch.step), ALL_CURVES)
 
     def _predictions(self, fit: Fit) -> Predictions:
         return Predictions.read(self.job.out.path / fit.folder / PREDICTIONS_FILE, FIT_PREDICTIONS)
+
+
+def _with_progress(settings: EnsembleSettings, out: Path, fit: Fit, progress: Progress) -> Outcome:
+    return run_fit(settings, out, fit, lambda point: progress(point.step, fit.recipe.epochs))

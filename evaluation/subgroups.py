@@ -10,6 +10,8 @@ from ..data.values import as_number
 
 Value = dt.date | float | str | None
 MOST_CATEGORIES = 12
+FEWEST_MEMBERS = 3
+"""Of a category. A rarer one tells nothing, and its name may be a patient's."""
 NO_VALUE, OTHERS = "(no value)", "(others)"
 
 
@@ -35,7 +37,9 @@ def subgroups(values: Sequence[Value], ranges: int) -> dict[str, list[int]]:
         names |= dict.fromkeys(own, " to ".join(dict.fromkeys(map(_shown, (own[0], own[-1])))))
     texts = {value.casefold(): value for value in sorted(value for value in values if isinstance(value, str))}
     counts = Counter(value.casefold() for value in values if isinstance(value, str))
-    names |= {key: texts[key] for key in sorted(dict(counts.most_common(MOST_CATEGORIES)))}
+    names |= {
+        key: texts[key] for key in sorted(dict(counts.most_common(MOST_CATEGORIES))) if counts[key] >= FEWEST_MEMBERS
+    }
     members: dict[str, list[int]] = {name: [] for name in (*names.values(), OTHERS, NO_VALUE)}
     for at, value in enumerate(values):
         key = value.casefold() if isinstance(value, str) else value

@@ -7,6 +7,7 @@ from ..evaluation.drift import alarms
 from ..search_spaces.folder import Search
 from ..search_spaces.overrides import value_of
 from .groups import RunGroup
+from .operating import FEWEST_PATIENTS
 from .tables import (
     LEADING_SCORES,
     METRIC_NAMES,
@@ -62,6 +63,14 @@ class Comparison:
             f"with {size(best.mean('memory_bytes'))} of memory. "
             f"Its AUROC is {with_interval(self.estimate(best, 'auroc'))}."
         ]
+        if patients < FEWEST_PATIENTS or len(set(best.scored.column("label"))) < 2:
+            sentences.append(
+                "These are too few patients or diagnoses: neither the scores nor their intervals mean much."
+            )
+        if never := _never_learned(best):
+            sentences.append(
+                f"It had not learned {', '.join(never)} when it was scored on them, so those count as misses."
+            )
         for upper_bound, role in ((True, "which keeps everything"), (False, "the next best")):
             if other := self.rival(best, upper_bound=upper_bound):
                 gap = own - self.scores[other.name]
@@ -87,6 +96,13 @@ class Comparison:
                 gap = self.scores[group.name] - self.scores[bound.name]
                 rows.append([group.name, bound.name, with_interval(gap), verdict(gap)])
         return Table("gaps", ["Method", "Compared with", "Difference in balanced accuracy", "Verdict"], rows)
+
+
+def _never_learned(group: RunGroup) -> list[str]:
+    never: set[str] = set()
+    for own in group.scored_runs:
+        never |= set(own.predictions.column("label")).difference(*own.predictions.column("classes"))
+    return sorted(never)
 
 
 def order_sentences(group: RunGroup) -> list[str]:

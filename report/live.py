@@ -27,6 +27,8 @@ def log_page(log: PredictionLog, cohort: Cohort | None, settings: ReportSettings
         f"{sum(arrivals.column('review')):,} went to review.",
         _drift(arrivals),
     ]
+    if learned := len(set(log.table["sample_id"].to_pylist())) - len(arrivals):
+        answer.append(f"Left out: {learned:,} samples whose cells or id the model had already learned.")
     look = {"label": "in service", "color": COLOURS[0], "marker": "o"}
     sections = [
         Section(

@@ -72,6 +72,8 @@ def _recommendation(plan: UpdatePlan) -> list[str]:
     ]
     updating = max((own for own in plan.policies if own.name != NEVER), key=plan.merit, default=None)
     never = next((own for own in plan.policies if own.name == NEVER), None)
+    if min(choosers, scorers) < operating.FEWEST_PATIENTS:
+        first.append("These are too few patients to rely on. --holdout 0 chooses and scores on all of them.")
     if never and updating:
         first.append(_worth_updating(plan, updating if chosen is never else chosen, never))
     others = [own for own in plan.policies if own is not chosen]
@@ -92,7 +94,7 @@ def _recommendation(plan: UpdatePlan) -> list[str]:
         budget = (chosen if chosen.is_on_the_ladder else max(ladder, key=plan.merit)).runs[0].settings.budget
         if budget == max(own.runs[0].settings.budget for own in ladder):
             sentences.append(
-                ("" if chosen.is_on_the_ladder else "On the ladder, the largest K did best. ")
+                ("" if chosen.is_on_the_ladder else f"For {ladder[0].runs[0].settings.method}, ")
                 + top_of_the_ladder(budget)
             )
     return [*sentences, f"To deploy it: {_command(chosen)}"]
@@ -121,7 +123,8 @@ def _command(policy: Policy) -> str:
     model = shlex.quote(str(policy.runs[0].folder / "model"))
     if policy.name == NEVER:
         return f"diagnose with {model}."
-    return f"copy {model} to MODEL, and run `hemostream update MODEL COHORT --every {every}`."
+    waits = " It stores each day's samples, and retrains by itself." * (own.method == "retrain")
+    return f"copy {model} to MODEL, and run `hemostream update MODEL COHORT --every {every}`.{waits}"
 
 
 def policy_table(plan: UpdatePlan) -> Table:

@@ -107,7 +107,7 @@ def setting_text(value: object) -> str:
 
 
 def unfinished(trials: Sequence[Trial]) -> Table:
-    differing = [name for name in varied(trials) if name != "options"]
+    differing = [name for name in varied([trial.settings for trial in trials]) if name != "options"]
     rows = []
     for trial in trials:
         if trial.status in ("complete", "pruned"):

@@ -27,10 +27,9 @@ from ..trainers.settings import ModelSettings
 from .folder import BEST_FILE, CONFIRMATION, FORMAT_VERSION, TEST, Search
 from .grid import trial_name
 from .ladder import Ladder
-from .outcome import Curve, Outcome
+from .outcome import Curve, Outcome, Point, Report
 from .overrides import OPTION
-from .pruning import should_prune
-from .search import Proposal, search
+from .search import curve_tag, search
 from .settings import SearchSettings
 from .space import Space, ranges_with, whole_settings
 from .sweep import run_sweep
@@ -85,7 +84,7 @@ def claim_search(out: Path, cohort: Cohort, ladder: Ladder, ranges: Params) -> N
 
 def run_search(job: Job, cohort: Cohort, ladder: Ladder, progress: Progress) -> Search:
     settings = ladder.settings
-    search(job, partial(_trial, cohort, settings.metric), ladder, settings, settings.metric, progress)
+    search(job, partial(_trial, cohort, settings.metric), ladder.goal, settings, progress)
     _confirm(job, cohort, settings.confirm_seeds)
     found = Search(job.out.path)
     best = found.best()
@@ -111,8 +110,8 @@ def _confirm(job: Job, cohort: Cohort, seeds: int) -> None:
     run_sweep(job, cohort, {trial_name(repeat): repeat for repeat in repeats}, quiet, CONFIRMATION)
 
 
-def _trial(cohort: Cohort, metric: str, proposal: Proposal) -> Outcome:
-    settings = restored(proposal.settings)
+def _trial(cohort: Cohort, metric: str, values: Params, report: Report) -> Outcome:
+    settings = restored(values)
     replay = Replay(Model(settings, cohort.cell_shape, cohort.encoder))
     stream = plan(cohort.samples, settings)
     classes = len({sample.label for step in stream.steps for sample in step.confirmed})
@@ -122,6 +121,5 @@ def _trial(cohort: Cohort, metric: str, proposal: Proposal) -> Outcome:
             continue
         curve.append(distributed.broadcast(score_so_far(replay.predictions, metric)))
         judged = len(replay.model.classes) >= JUDGED_FROM * classes and len(curve) > 1 and done < len(stream.steps)
-        if judged and should_prune(curve, proposal.thresholds):
-            return Outcome("pruned", {"seconds": replay.seconds}, curve)
+        report(Point(len(curve), {curve_tag(metric): curve[-1]}, judged))
     return Outcome("complete", results_of(replay.summary()), curve)

@@ -1,9 +1,12 @@
-"""Which trial comes next along a ladder of budgets, and what the budgets learn from each other."""
+"""Which budget comes next along a ladder, and what the budgets learn from each other."""
 
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
+from optuna.distributions import IntDistribution
 
 from ..core.grouping import grouped
 from ..core.settings import Params
@@ -11,15 +14,13 @@ from ..core.validation import parse
 from ..sim.settings import SimulationSettings
 from ..trainers.defaults import resolved
 from .overrides import overridden
-from .pruning import pruning_thresholds
-from .sampling import suggestion
-from .search import Proposal
+from .search import Goal
 from .settings import SearchSettings
 from .space import Space
 from .trials import Trial, scored
 
-SELF_SUFFICIENT = 10
-"""Until a budget has this many trials of its own, its sampler also sees the others', and stays near the best."""
+NEAR_TRIALS = 6
+"""A search's first trials are drawn near the best settings so far. In the whole space, most would be poor and slow."""
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,27 @@ class Ladder:
     earlier: Sequence[Params]
     """The best settings of an earlier search, to try first."""
 
-    def __call__(self, number: int, trials: list[Trial], running: list[Params]) -> Proposal:
+    @property
+    def goal(self) -> Goal:
+        """The budget is one more parameter to the sampler, so what it learns at one serves the others."""
+        budgets = IntDistribution(min(self.settings.budgets), max(self.settings.budgets))
+        space = {"budget": budgets, **self.space.distributions}
+        return Goal(self.settings.metric, self.base, space, self, self.base["seed"])
+
+    def __call__(self, number: int, trials: list[Trial], running: list[Params]) -> Params:
         """Budgets take turns. Each first tries the usual settings, and then the best that any other has found."""
         started = [*(trial.settings for trial in trials), *running]
         turns = Counter(settings["budget"] for settings in started)
         budget = min(sorted(self.settings.budgets, reverse=True), key=turns.__getitem__)
-        own = [trial for trial in trials if trial.settings["budget"] == budget]
-        early = len(own) < SELF_SUFFICIENT
-        finished = self._centred(trials if early else own)
-        leader = _leader(finished)
-
+        leader = _leader(self._centred(trials))
         nearest_earlier = sorted(self.earlier, key=lambda settings: abs(settings["budget"] - budget))
         hints = [*nearest_earlier[:2], self.base]
         if leader and turns[budget] % 3 == 1:
             hints.append(leader)
         hint = self._first_untried(hints, [settings for settings in started if settings["budget"] == budget])
-
-        space = self.space.near(leader or hints[0]) if early else self.space
-        busy = [settings for settings in running if settings["budget"] == budget]
-        seed = hash((self.base["seed"], number)) % 2**32
-        choice = suggestion(space, finished, busy, self.settings.sampler, seed) | hint
-        return Proposal(overridden(self.base, choice | {"budget": budget}), pruning_thresholds(own))
+        if number < NEAR_TRIALS + len(turns):
+            hint = self.space.near(leader or hints[0], np.random.default_rng([self.base["seed"], number])) | hint
+        return hint | {"budget": budget}
 
     def extremes(self) -> list[SimulationSettings]:
         """The usual settings, and those with each choice and each end of a range. Raises for any not allowed."""

@@ -14,6 +14,7 @@ from ..trainers.defaults import resolved
 from .grid import trial_name
 from .settings import PlanSettings
 
+FEWEST_PATIENTS = 20
 FIRST_SHARE = 0.25
 """Of the training samples, in the first period."""
 
@@ -39,20 +40,18 @@ def policy_trials(settings: PlanSettings, samples: Sequence[Sample]) -> dict[str
 
 def first_period_end(samples: Sequence[Sample], settings: SimulationSettings) -> dt.date:
     """By default, the end of the month by which a quarter of the samples, and two classes, have been learned."""
-    steps = plan(samples, settings).steps
-    total, last_day = (
-        sum(len(step.confirmed) for step in steps),
-        max(step.day for step in steps if step.day and step.received),
-    )
+    stream = plan(samples, settings)
+    total = sum(len(step.confirmed) for step in stream.steps)
     day, count, classes = settings.freeze_after, 0, set[str | None]()
-    for step in steps:
+    for step in stream.steps:
         count += len(step.confirmed)
         classes |= {sample.label for sample in step.confirmed}
         if not day and step.day and count >= FIRST_SHARE * total and len(classes) > 1:
             day = period_end(step.day, "monthly")
-    if not day or day >= last_day:
+    later = {own.patient_id for own in stream.samples if day and own.label and own.received and own.received > day}
+    if not day or len(later) < FEWEST_PATIENTS:
         raise HemostreamError(
-            f"No sample arrives after a first period with two diagnoses, so there is nothing to plan. "
-            f"The last one comes on {last_day}. --freeze-after sets the end of that period."
+            f"A plan needs {FEWEST_PATIENTS} diagnosed patients after a first period with two diagnoses, and there are "
+            f"{len(later)}. --freeze-after sets the end of that period."
         )
     return day

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any, get_type_hints
 
+import numpy as np
 import yaml
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -47,29 +48,30 @@ class Space:
             for value in getattr(kind, "choices", None) or (vars(kind)["low"], vars(kind)["high"])
         ]
 
-    def near(self, settings: Params) -> "Space":
-        """Its ranges, cut to within `REACH` of the settings."""
-        own = self.point(settings)
-        return Space({name: _around(kind, own.get(name)) for name, kind in self.distributions.items()})
+    def near(self, settings: Params, rng: np.random.Generator) -> Params:
+        """For each range that holds its setting, a random value within `REACH` of that."""
+        ranges = {name: self.distributions[name] for name in self.point(settings)}
+        return {
+            name: _around(kind, value_of(settings, name), rng)
+            for name, kind in ranges.items()
+            if isinstance(kind, FloatDistribution | IntDistribution)
+        }
 
     def point(self, settings: Params) -> Params:
         """Those of the settings that lie in the space."""
         values = {name: value_of(settings, name) for name in self.distributions}
-        return {name: value for name, value in values.items() if _holds(self.distributions[name], value)}
+        return {name: value for name, value in values.items() if holds(self.distributions[name], value)}
 
 
-def _around(kind: BaseDistribution, value: Any) -> BaseDistribution:
-    if value is None or not isinstance(kind, FloatDistribution | IntDistribution):
-        return kind
-    step = (kind.high / kind.low) ** REACH if kind.log else (kind.high - kind.low) * REACH
-    low, high = (value / step, value * step) if kind.log else (value - step, value + step)
-    low, high = max(low, kind.low), min(high, kind.high)
-    if isinstance(kind, IntDistribution):
-        return IntDistribution(math.floor(low), math.ceil(high), log=kind.log)
-    return FloatDistribution(low, high, log=kind.log)
+def _around(kind: FloatDistribution | IntDistribution, value: float, rng: np.random.Generator) -> float:
+    low, centre, high = (math.log(own) if kind.log else own for own in (kind.low, value, kind.high))
+    reach = REACH * (high - low)
+    drawn = rng.uniform(max(low, centre - reach), min(high, centre + reach))
+    drawn = min(max(math.exp(drawn) if kind.log else drawn, kind.low), kind.high)
+    return round(drawn) if isinstance(kind, IntDistribution) else drawn
 
 
-def _holds(kind: BaseDistribution, value: Any) -> bool:
+def holds(kind: BaseDistribution, value: Any) -> bool:
     if isinstance(kind, CategoricalDistribution):
         return value in kind.choices
     return value is not None and bool(vars(kind)["low"] <= value <= vars(kind)["high"])

@@ -1,41 +1,60 @@
 """Scalars for TensorBoard, in the folder `tensorboard` of an output."""
 
 import math
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 
-from ..core.files import delete_own
-from ..evaluation.continual import holdouts
 from ..evaluation.metrics import Metrics
+from ..evaluation.predictions import Predictions
 from ..sim.folder import Run
-from .trials import Trial
+from ..sim.records import StepRecord
+from .outcome import Point
+
+HOLDOUT_TAG = "holdout/balanced_accuracy"
 
 
-def write_scalars(out: Path, name: str, series: Mapping[str, Mapping[int, float | None]]) -> None:
-    """Each tag's values by step. They replace what the run `name` had."""
-    from tensorboardX import SummaryWriter
+class Scalars:
+    """Appends to the run `name`. tensorboardX's usual writer has a thread, which would hide a full disk."""
 
-    folder = out / "tensorboard" / name
-    delete_own(folder, ["events.out.tfevents.*"])
-    # With a bounded queue, a writer whose thread has met a full disk would wait for ever.
-    with SummaryWriter(str(folder.resolve()), max_queue=0) as writer:
-        for tag, values in series.items():
-            for step, value in values.items():
-                if value is not None and math.isfinite(value):
-                    writer.add_scalar(tag, value, step)
+    def __init__(self, out: Path, name: str) -> None:
+        from tensorboardX.event_file_writer import EventsWriter
+
+        folder = out / "tensorboard" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        self._writer = EventsWriter(str(folder.resolve() / "events"), f".{uuid.uuid4().hex[:6]}")
+
+    def write(self, points: Iterable[Point]) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        for point in points:
+            values = [
+                {"tag": tag, "simple_value": value}
+                for tag, value in point.scalars.items()
+                if value is not None and math.isfinite(value)
+            ]
+            self._writer.write_event(Event(wall_time=point.time, step=point.step, summary={"value": values}))
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def write_scalars(out: Path, name: str, points: Iterable[Point]) -> None:
+    """For work that did not report as it went."""
+    if not (out / "tensorboard" / name).exists():
+        with closing(Scalars(out, name)) as scalars:
+            scalars.write(points)
 
 
 def write_run_scalars(out: Path, name: str, run: Run) -> None:
-    metrics = {step: Metrics(rows) for step, rows in holdouts(run.predictions).items()}
-    series: dict[str, Mapping[int, float | None]] = {
-        "holdout/accuracy": {step: own.score("accuracy") for step, own in metrics.items()},
-        "holdout/balanced_accuracy": {step: own.score("balanced_accuracy") for step, own in metrics.items()},
-        "step/memory_bytes": {record.step: record.memory_bytes for record in run.steps},
-        "step/seconds": {record.step: record.seconds for record in run.steps},
-    }
-    write_scalars(out, name, series)
+    write_scalars(out, name, (step_point(step, run.predictions) for step in run.steps))
 
 
-def write_trial_scalars(out: Path, trial: Trial, metric: str) -> None:
-    curve = dict(enumerate(trial.outcome.curve or [], start=1))
-    write_scalars(out, f"trial-{trial.name}", {f"validation/{metric}": curve})
+def step_point(step: StepRecord, predictions: Predictions) -> Point:
+    scalars: dict[str, float | None] = {"step/memory_bytes": step.memory_bytes, "step/seconds": step.seconds}
+    if holdout := predictions.where(step=step.step, phase="holdout"):
+        scores = Metrics(holdout)
+        scalars |= {"holdout/accuracy": scores.score("accuracy"), HOLDOUT_TAG: scores.score("balanced_accuracy")}
+    return Point(step.step, scalars)

@@ -51,10 +51,10 @@ def scored(trials: Iterable[Trial], metric: str) -> list[tuple[Trial, float]]:
     return [(trial, value) for trial in trials if (value := trial.result(metric)) is not None]
 
 
-def varied(trials: Sequence[Trial]) -> list[str]:
-    """The settings in which the trials differ."""
-    first = trials[0].settings if trials else {}
-    return [name for name, value in first.items() if any(trial.settings.get(name) != value for trial in trials)]
+def varied(settings: Sequence[Params]) -> list[str]:
+    """The names of those in which they differ."""
+    first = settings[0] if settings else {}
+    return [name for name, value in first.items() if any(own.get(name) != value for own in settings)]
 
 
 def results_of(values: Mapping[str, Any]) -> dict[str, float | None]:

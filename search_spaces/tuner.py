@@ -4,28 +4,36 @@ import base64
 import io
 import pickle
 import tempfile
+import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ray
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
+from ray.util.queue import Empty, Queue
 
 from ..cluster.connection import Cluster, environment, on_worker
 from ..cluster.failures import RESTARTS, worker_death
 from ..cluster.resources import Resources
+from ..core import distributed
 from ..core.errors import HemostreamError
 from ..core.progress import quiet
-from .outcome import Config, Outcome, Task, attempt
+from .outcome import Config, Outcome, Point, Report, Stopped, Task, Tasks, Work, attempt
+
+REPORT_SECONDS = 0.5
+"""Tune takes a while over each report, so the points of shorter steps go together."""
 
 
 def run_on_tune(
-    work: Callable[[Config], Outcome],
-    suggest: Callable[[], Task[Config] | None],
-    finished: Callable[[Task[Config], Outcome], None],
+    work: Work[Config],
+    tasks: Tasks[Config],
     cluster: Cluster,
     resources: Resources,
 ) -> None:
@@ -40,18 +48,27 @@ def run_on_tune(
     elif cluster.joined:  # Trials waiting their turn find nodes that join, and have an autoscaler add more.
         most_at_once = None
 
-    def on_train_workers(config: Config) -> Outcome:
-        from ..cluster.train import run_on_workers
-
-        return run_on_workers(lambda _: work(config), workers, threads, gpu, quiet)
+    on_workers = work if workers == 1 else partial(_on_train_workers, work, workers, threads, gpu)
 
     def trainable(sent: dict[str, str]) -> dict[str, str]:
-        with on_worker(threads):
-            outcome = attempt(work if workers == 1 else on_train_workers, _unpacked(sent["config"]))
-        return {"outcome": _packed(replace(outcome, node=ray.util.get_node_ip_address()))}
+        points: list[Point] = []
+        reported = 0.0
 
-    searcher = _Relay(suggest, finished)
-    # The caller's own tables are the record of what has run, so Tune's state, and its banner, are thrown away.
+        def report(point: Point) -> None:
+            nonlocal reported
+            points.append(point)
+            if point.judged or time.monotonic() - reported > REPORT_SECONDS:
+                tune.report({"points": _packed(points), "node": node})  # Tune ends a stopped trial in this call.
+                points.clear()
+                reported = time.monotonic()
+
+        node = ray.util.get_node_ip_address()
+        with on_worker(threads):
+            outcome = attempt(on_workers, _unpacked(sent["config"]), report)
+        return {"points": _packed(points), "node": node, "outcome": _packed(outcome)}
+
+    searcher = _Relay(tasks)
+    # The caller's study is the record of what has run, so Tune's state, and its banner, are thrown away.
     with (
         tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch,
         redirect_stdout(io.StringIO()),
@@ -63,6 +80,7 @@ def run_on_tune(
             tune.with_resources(trainable, needs),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
+                scheduler=_Stopper(searcher),
                 num_samples=-1,
                 max_concurrent_trials=most_at_once,
                 reuse_actors=True,
@@ -81,13 +99,45 @@ def run_on_tune(
         raise HemostreamError("Ray Tune stopped early. Repeat the command to go on.")
 
 
+def _on_train_workers(
+    work: Work[Config], workers: int, threads: int, gpu: bool, config: Config, report: Report
+) -> Outcome:
+    """Ray Train's reports go one way only, so queues carry the points to this trial, and its answers back."""
+    from ..cluster.train import run_on_workers
+
+    points, stops = (Queue(actor_options={"num_cpus": 0}) for _ in range(2))
+
+    def ask(point: Point) -> None:
+        if distributed.is_rank_zero():
+            points.put(point)
+        if point.judged and distributed.broadcast(distributed.is_rank_zero() and stops.get()):
+            raise Stopped
+
+    def loop(_: object) -> Outcome:
+        try:
+            return work(config, ask)
+        except Stopped:
+            return Outcome("pruned")
+
+    with ThreadPoolExecutor(1) as background:
+        outcome = background.submit(run_on_workers, loop, workers, threads, gpu, quiet)
+        try:
+            while not (outcome.done() and points.empty()):
+                with suppress(Empty):
+                    report(point := points.get(timeout=REPORT_SECONDS))
+                    if point.judged:
+                        stops.put(False)
+        finally:
+            stops.put(True)
+    return outcome.result()
+
+
 class _Relay(Searcher):
     """Between Tune and the caller. Tune would bury the caller's errors, such as a full disk, in one of its own."""
 
-    def __init__(self, suggest: Callable[[], Task[Any] | None], finished: Callable[[Task[Any], Outcome], None]) -> None:
+    def __init__(self, tasks: Tasks[Any]) -> None:
         super().__init__(metric="training_iteration", mode="max")
-        self._suggest = suggest
-        self._finished = finished
+        self._tasks = tasks
         self.running: dict[str, Task[Any]] = {}
         self.exhausted = False
         self.failure: Exception | None = None
@@ -97,25 +147,44 @@ class _Relay(Searcher):
         return {}
 
     def suggest(self, trial_id: str) -> Any:
-        task = None if self.failure else self._suggest()
+        task = None if self.failure else self._guarded(self._tasks.next)
         if not task:
             self.exhausted = True
             return Searcher.FINISHED
         self.running[trial_id] = task
         return {"config": _packed(task.config)}
 
+    def should_stop(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return bool(self._guarded(self._tasks.report, self.running[trial_id], _unpacked(result["points"])))
+
     def on_trial_complete(self, trial_id: str, result: dict[str, str] | None = None, error: bool = False) -> None:
         if result and not error:
-            self.finish(trial_id, _unpacked(result["outcome"]))
+            outcome = _unpacked(result["outcome"]) if "outcome" in result else Outcome("pruned")
+            self.finish(trial_id, replace(outcome, node=result["node"]))
 
     def finish(self, trial_id: str, outcome: Outcome) -> None:
+        self._guarded(self._tasks.finish, self.running.pop(trial_id), outcome)
+
+    def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            self._finished(self.running.pop(trial_id), outcome)
+            return call(*arguments)
         except (HemostreamError, OSError) as failure:
             self.failure = failure
+            return None
 
     def save(self, checkpoint_path: str) -> None:
-        """The caller's tables are the record."""
+        """The caller's study is the record."""
+
+
+class _Stopper(FIFOScheduler):
+    """Only a scheduler can stop a trial."""
+
+    def __init__(self, relay: _Relay) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._relay = relay
+
+    def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> str:
+        return TrialScheduler.STOP if self._relay.should_stop(trial.trial_id, result) else TrialScheduler.CONTINUE
 
 
 class _Deaths(tune.Callback):

@@ -41,8 +41,6 @@ def evaluate_model(
     samples, notes = _unseen(folder, model, cohort, settings)
     spelling = spellings((str(sample.label) for sample in samples), set(model.classes), label_key)
     samples = [replace(sample, label=spelling[str(sample.label)], split="test") for sample in samples]
-    if unknown := sorted(set(spelling.values()) - set(model.classes)):
-        notes.append(f"The model has not learned {', '.join(unknown)}, so those samples count as misses.")
     own = SimulationSettings(**given(model.settings, ModelSettings), **report_part(settings), test_on=settings.test_on)
     version = next(version for version in folder.versions if version.number == folder.current)
     claim_run(out, cohort, own, {"version": version.number, "saved": version.saved, "samples": len(samples)})

@@ -12,11 +12,13 @@ import pyarrow as pa
 from ..core.arrow import write_parquet
 from ..core.files import amend, claim
 from ..core.progress import Progress
+from ..data.samples import Sample
 from ..data.store import digest
 from ..data.writer import Bag
 from ..sim.folder import CONFIG_FILE, library_versions
 from ..trainers.covariate_features import Columns
 from ..trainers.model import Model
+from ..trainers.model_folder import ModelFolder
 from ..trainers.novelty import descriptors
 from .attribution import cell_weights, covariate_weights
 from .diagnoses import Diagnoses
@@ -29,9 +31,10 @@ SIMILAR_SAMPLES = 5
 
 
 def explain_samples(
-    model: Model, version: int, source: Path, out: Path, settings: ExplainSettings, progress: Progress
+    folder: ModelFolder, source: Path, out: Path, settings: ExplainSettings, progress: Progress
 ) -> Diagnoses:
     """Write the tables to `out`, in place of an earlier explanation's."""
+    model, version = folder.load(), folder.current
     found = find_bags(model, source, settings, settings.samples)
     claim(out / CONFIG_FILE, KIND, FORMAT_VERSION, {}, library_versions())
     parts: dict[str, list[Any]] = defaultdict(list)
@@ -39,20 +42,23 @@ def explain_samples(
     learned = {own for entry in model.learned for own in (entry.digest, entry.sample_id)}
     for bag in found.bags:
         name, cells = bag.sample_id, digest(bag.cells)
-        row = diagnosed(model, version, [bag], found.columns, settings)
-        patient, page = found.patients.get(name, name), _page_name(name, pages)
+        patient = found.patients.get(name, name)
+        if folder.forgotten.bars(Sample(name, patient), cells):
+            found.skipped.append(f"sample {name}: its patient is forgotten; `allow` lifts the bar")
+            continue
+        row, page = diagnosed(model, version, [bag], found.columns, settings), _page_name(name, pages)
         more = {"patient_id": patient, "digest": cells, "learned": bool(learned & {name, cells}), "page": page}
         parts["diagnoses"].append(_with(row, more))
         for table, rows in _tables(model, bag, found.columns[name], patient).items():
             parts[table].append(rows)
         progress(len(pages), len(found.columns))
     result = joined(parts.pop("diagnoses", []), found, model)
-    folder = Explanation(out)
-    folder.delete_pages()
+    written = Explanation(out)
+    written.delete_pages()
     thresholds = {label: vars(own) for label, own in model.thresholds.items()}
     amend(out / CONFIG_FILE, {"encoder": model.encoder, "thresholds": thresholds, "show_ids": settings.show_ids})
     for table, own in (parts | {"diagnoses": [result.table]}).items():
-        write_parquet(folder.path(table), pa.concat_tables(own))
+        write_parquet(written.path(table), pa.concat_tables(own))
     return result
 
 

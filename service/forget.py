@@ -15,6 +15,7 @@ from ..core.files import owning, read_json
 from ..core.progress import log
 from ..core.s3 import editing, fetch, refresh_copies, shown
 from ..data import store
+from ..data.barred import Barred
 from ..data.spellings import id_key
 from ..data.store import Cohort, is_cohort
 from ..data.writer import remove_samples
@@ -63,6 +64,7 @@ class Stores:
             yield from ModelFolder.open_or_new(path).learned()
         tables = [PredictionLog(path).table for path in self.logs]
         tables += [own for path in self.explanations if (own := Explanation(path).tables.get("diagnoses"))]
+        tables += [read_parquet(run / SAMPLES_FILE) for run in self.runs if (run / SAMPLES_FILE).exists()]
         for table in tables:
             yield from _entries_in(table)
 
@@ -91,14 +93,22 @@ class Patient:
     """Whether an id that is spelled alike is another patient's."""
     samples: set[tuple[str, str]] = field(default_factory=set)
     """The ids and digests of theirs. They find samples that were learned before they were linked to this patient."""
+    marks: set[str] = field(default_factory=set)
+    """Hashes of those that were forgotten before."""
 
     def is_named(self, patient_id: str) -> bool:
         return patient_id == self.patient_id if self.exact else id_key(patient_id) == id_key(self.patient_id)
 
     def owns(self, entry: Learned) -> bool:
         by_id = not entry.digest or entry.patient_id == entry.sample_id
-        return self.is_named(entry.patient_id) or any(
-            (by_id and entry.sample_id == name) or (digest and entry.digest == digest) for name, digest in self.samples
+        was_theirs = entry.patient_id == entry.sample_id and Barred({"": sorted(self.marks)}).bars(entry, entry.digest)
+        return (
+            self.is_named(entry.patient_id)
+            or was_theirs
+            or any(
+                (by_id and entry.sample_id == name) or (digest and entry.digest == digest)
+                for name, digest in self.samples
+            )
         )
 
 
@@ -114,6 +124,14 @@ def forget_patient(patient_id: str, folders: Sequence[Path | str], redraw: Calla
         for entry in own
         if patient.is_named(entry.patient_id)
     }
+    models = [ModelFolder.open_or_new(path) for own in stores.values() for path in own.models]
+    for barred in (*(cohort.history.forgotten for cohort in cohorts), *(model.forgotten for model in models)):
+        patient.marks |= set() if patient.exact else barred.marks_of(patient_id)
+    if not cohorts and any(own.logs or own.explanations for own in stores.values()):
+        log.warning(
+            "A log or an explanation that was made from files knows samples, and not whose they are. If the patient "
+            "has samples under other ids, name their cohort too, or forget each sample's id."
+        )
     removed = {}
     for folder in sorted(stores, key=lambda own: bool(stores[own].cohorts)):  # Cohorts last: a repeat needs them.
         with editing(folder) as mirror:
@@ -164,7 +182,7 @@ def _forget_in(folder: Path, patient: Patient, redraw: Callable[[Path], None]) -
         scored = {run: _forget_in_run(run, patient) for run in stores.runs}
         scored |= {path: _forget_in_explanation(Explanation(path), patient) for path in stores.explanations}
         for record in map(PredictionLog, stores.logs):
-            with record.barring(record.forgotten.plus(patient.patient_id, patient.samples)):
+            with record.barring(record.forgotten.plus(patient.patient_id, patient.samples, patient.marks)):
                 _remove_rows(record.files, patient)
         for path in stores.models:
             model = ModelFolder.open_or_new(path)

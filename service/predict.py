@@ -54,9 +54,11 @@ def joined(parts: list[Any], found: Found, model: Model) -> Diagnoses:
     notes = [*found.notes, *(own.describe(label) for label, own in model.thresholds.items())]
     if result.table["unfamiliar"].null_count:
         notes.append(
-            f"Every sample goes to review: to tell what is unfamiliar, the model must know {FEWEST_PATIENTS} patients. "
-            "One from release 0.3.0 gets to know them in its next `update`."
+            f"Every sample goes to review: to tell what is unfamiliar, the model must know {FEWEST_PATIENTS} patients."
+            + ("" if model.novelty else " It gets to know those that it has learned in its next `update`.")
         )
+    if _has_no_choice(model):
+        notes.append("Every sample goes to review, because the model knows only one diagnosis.")
     return replace(result, notes=notes)
 
 
@@ -93,7 +95,12 @@ def diagnosed(
         fewest_cells(model.monitor["descriptors"]) if settings.fewest_cells is None else settings.fewest_cells
     )
     unfamiliar = None if prediction.novelty is None else prediction.novelty > 1
-    review = _for_review(probabilities, settings) | too_few | (True if unfamiliar is None else unfamiliar)
+    review = (
+        _for_review(probabilities, settings)
+        | too_few
+        | _has_no_choice(model)
+        | (True if unfamiliar is None else unfamiliar)
+    )
     alerts = (
         {"alert": pa.array(model.alerts(probabilities), pa.list_(pa.string()))} if model.settings.sensitivity else {}
     )
@@ -120,6 +127,10 @@ def diagnosed(
             "time": pa.array([dt.datetime.now(dt.UTC).replace(microsecond=0)] * len(bags), pa.timestamp("ms", "UTC")),
         }
     )
+
+
+def _has_no_choice(model: Model) -> bool:
+    return len(model.classes) - len(model.retired) < 2
 
 
 def _for_review(probabilities: Array, settings: DiagnosisSettings) -> Array:

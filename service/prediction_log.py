@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from ..core.errors import HemostreamError
 from ..core.files import amend, read_versioned, require_empty, write_json
 from ..core.s3 import is_remote
 from ..data.barred import Barred
+from ..data.samples import Sample
 from ..data.spellings import label_key, matches, spellings
 from ..data.store import Cohort
 from ..evaluation.predictions import Predictions
@@ -34,11 +35,6 @@ SCHEMA = pa.schema(
     }
 )
 """`learned` marks a sample that the model had already learned, and that so says nothing of its accuracy."""
-
-
-class _Ids(NamedTuple):
-    sample_id: str
-    patient_id: str
 
 
 class PredictionLog:
@@ -99,7 +95,9 @@ class PredictionLog:
         ]
         with _in_turn(self.folder):
             forgotten = self.forgotten
-            rows = [row for row in rows if not forgotten.bars(_Ids(row["sample_id"], row["patient_id"]), row["digest"])]
+            rows = [
+                row for row in rows if not forgotten.bars(Sample(row["sample_id"], row["patient_id"]), row["digest"])
+            ]
             name = f"predictions-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:6]}.parquet"
             write_parquet(self.folder / name, pa.Table.from_pylist(rows, SCHEMA))
 

@@ -26,7 +26,9 @@ class UpdateSettings(BagTrainingSettings):
     precision: Literal["auto", "float32", "bfloat16"] | None = optional(ModelSettings, "precision", _MODELS)
     label_delay: int | None = optional(ModelSettings, "label_delay", _MODELS)
     seed: int | None = optional(ModelSettings, "seed", _MODELS)
-    sensitivity: dict[str, float] | None = optional(ModelSettings, "sensitivity", "the model's own; it may be changed")
+    sensitivity: dict[str, float] | None = optional(
+        ModelSettings, "sensitivity", "the model's own; APL=0 ends an alert"
+    )
     every: Literal["day", "week", "month"] | None = setting(
         None, "learn a whole period's diagnoses at once, when it has ended (default: as last time, or day)"
     )

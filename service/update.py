@@ -48,9 +48,11 @@ class Update:
     held_back: list[str] = field(default_factory=list)
     """Why the update was not saved. Empty if it was."""
     waiting: int = 0
-    """How many diagnoses are left for later, because their day, week or month has not ended."""
+    """How many diagnoses are left for later, because they come after `as_of` or their period has not ended."""
     alerts: list[str] = field(default_factory=list)
     """A line on each threshold."""
+    saved: bool = False
+    """Whether there is a new version."""
     version: int | None = None
     """The model's current version afterwards."""
 
@@ -84,6 +86,7 @@ def update_model(path: Path, cohort: Cohort, settings: UpdateSettings, progress:
     if changed and not result.held_back:
         until = f", to {model.last_day}" if model.last_day else ""
         folder.add(model, f"learned {len(result.learned)} samples{until}", settings.keep)
+        result.saved = True
     result.version = folder.current or None
     return result
 
@@ -94,10 +97,10 @@ def _open_or_start(path: Path, cohort: Cohort, settings: UpdateSettings) -> tupl
             raise DamagedError(f"{path} holds a model's versions, but its {MANIFEST} is missing. Restore that.")
         require_empty(path)
     folder, wanted = ModelFolder.open_or_new(path), given(settings, ModelSettings)
+    wanted.pop("sensitivity", None)
     if not folder.versions:
         return folder, Model(resolved(ModelSettings(**wanted)), cohort.cell_shape, cohort.encoder)
     model = folder.load()
-    wanted.pop("sensitivity", None)
     _require_same_settings(model.settings, wanted)
     return folder, model
 
@@ -120,7 +123,8 @@ def _adjust(model: Model, cohort: Cohort, news: News, settings: UpdateSettings) 
         model.arrivals = ARRIVALS[settings.every]
     if settings.sensitivity is not None:
         require_classes(settings.sensitivity, {*model.classes, *(str(sample.label) for sample in news.unseen)})
-        model.settings = resolved(replace(model.settings, sensitivity=settings.sensitivity))
+        wanted = {label: share for label, share in (model.settings.sensitivity | settings.sensitivity).items() if share}
+        model.settings = resolved(replace(model.settings, sensitivity=wanted))
     if not model.monitor["descriptors"].count and news.serials:  # Release 0.3.0 kept none.
         names = sorted(news.serials, key=news.serials.__getitem__)
         bags = [cohort.cells(name, verify=False) for name in names]

@@ -31,14 +31,14 @@ def meeting(condition: str, samples: Sequence[Sample]) -> list[bool]:
         raise HemostreamError(f"Write the date in {condition!r} as year-month-day, such as 2025-06-01.")
     if sign[0] in "<>":
         others = sorted({str(own) for own in values if own is not None and type(own) is not type(wanted)})
-        if isinstance(wanted, str) or others:
-            raise HemostreamError(f"{condition!r} needs numbers or dates alone, and meets {some(others or [text])}.")
+        if isinstance(wanted, str):
+            raise HemostreamError(f"{condition!r} needs numbers or dates, and {text} is neither.")
+        if others:
+            raise HemostreamError(f"{text} cannot be compared with these values of {name}: {some(others)}.")
     met = [own is not None and bool(_COMPARISONS[sign](own, wanted)) for own in values]
-    if all(met) or not any(met):
+    if not any(met):
         found = sorted(set(filter(None, _values(name, samples))))
-        raise HemostreamError(
-            f"{'Every' if any(met) else 'No'} sample meets {condition!r}. The values are: {some(found) or 'none'}."
-        )
+        raise HemostreamError(f"No sample meets {condition!r}. The values are: {some(found) or 'none'}.")
     return met
 
 

@@ -1,6 +1,6 @@
 """Running a simulation into its folder, with checkpoints. A test, a Train worker and a Tune trial all call `run`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..core import distributed, hardware
@@ -25,8 +25,14 @@ from .replay import Replay
 from .settings import SimulationSettings
 
 
-def run(cohort: Cohort, settings: SimulationSettings, out: Path, progress: Progress = quiet) -> None:
-    """Go on from the last checkpoint in `out`, if any."""
+def run(
+    cohort: Cohort,
+    settings: SimulationSettings,
+    out: Path,
+    progress: Progress = quiet,
+    watch: Callable[[Replay], None] | None = None,
+) -> None:
+    """Go on from the last checkpoint in `out`, if any. `watch` is called after each step."""
     with working_in(out) as mirror:
         folder = mirror.path
         if (folder / SUMMARY_FILE).exists():
@@ -46,6 +52,8 @@ def run(cohort: Cohort, settings: SimulationSettings, out: Path, progress: Progr
                 mirror.push()
                 timer.restart()
             progress(done, len(stream.steps))
+            if watch:
+                watch(replay)
         if distributed.is_rank_zero():
             _write_results(replay, stream.samples, cohort, folder)
             checkpoints.delete()

@@ -49,6 +49,8 @@ def _tested_on(samples: Sequence[Sample], condition: str) -> list[Sample]:
     is_tested: dict[str, bool] = {}
     for sample, meets in sorted(pairs, key=lambda pair: (pair[0].received or dt.date.min, pair[0].sample_id)):
         is_tested.setdefault(sample.patient_id, meets)
+    if all(is_tested.values()):
+        raise HemostreamError(f"Every patient meets {condition!r}, so none is left to train on.")
     kept = [sample for sample, meets in pairs if meets == is_tested[sample.patient_id]]
     return _move(kept, {patient for patient, meets in is_tested.items() if meets}, "test")
 

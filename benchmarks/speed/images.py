@@ -70,7 +70,9 @@ def ensemble(given: Namespace) -> None:
     )
     with computing("cpu"):
         for whole in (False, True):
-            outcomes[whole] = run_trial(settings, given.ensemble.resolve(), replace(fit, whole=whole), []).results
+            outcomes[whole] = run_trial(
+                settings, given.ensemble.resolve(), replace(fit, whole=whole), lambda _: None
+            ).results
     head, everything = outcomes.values()
     note = f"Weighted F1 {head['weighted_f1']:.3f} and {everything['weighted_f1']:.3f}."
     show("A trial on the head", head["seconds"], "on everything", everything["seconds"], note)

@@ -60,7 +60,12 @@ def test_subgroups_are_ranges_codes_or_categories():
     assert subgroups([*map(float, range(30)), None], 3) == {
         "0 to 9": [*range(10)], "10 to 19": [*range(10, 20)], "20 to 29": [*range(20, 30)], "(no value)": [30]
     }  # fmt: skip
-    assert subgroups([2.0, 1.0, "north", 2.0, "North"], 3) == {"1": [1], "2": [0, 3], "north": [2, 4]}
+    assert subgroups([2.0, 1.0, "north", 2.0, "North", "NORTH", "P17"], 3) == {
+        "1": [1],
+        "2": [0, 3],
+        "north": [2, 4, 5],
+        "(others)": [6],
+    }
 
 
 def test_wilsons_interval():

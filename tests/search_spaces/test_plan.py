@@ -55,7 +55,7 @@ def test_without_a_split_earlier_patients_choose_and_the_top_of_the_ladder_is_na
 
 
 def test_an_archive_that_ends_with_its_first_period_is_refused(cohort, tmp_path):
-    with pytest.raises(api.HemostreamError, match="nothing to plan"):
+    with pytest.raises(api.HemostreamError, match="A plan needs 20 diagnosed patients"):
         api.plan(cohort.folder, tmp_path, replace(SETTINGS, freeze_after=dt.date(2026, 1, 1)), IN_PROCESS)
 
 

@@ -1,25 +1,40 @@
-"""The budget search, its dashboard and its scalars. Trials run in turn here, and on Ray Tune in test_ray.py."""
+"""The budget search, its dashboard and its scalars. Trials run in turn here, and on Ray Tune in test_local_ray.py."""
 
 import json
 import struct
 import subprocess
 import urllib.request
-from dataclasses import asdict, replace
+from dataclasses import replace
 
+import optuna
 import pytest
 import yaml
 from helpers import COMMAND, IN_PROCESS, QUICK, make_cohort, replayed, wait_for
 from tensorboardX.proto.event_pb2 import Event
 
-from hemostream.api import HemostreamError, SearchSettings, SimulationSettings, SweepSettings, sweep, tune_budget
+from hemostream.api import (
+    HemostreamError,
+    Resources,
+    SearchSettings,
+    SimulationSettings,
+    SweepSettings,
+    sweep,
+    tune_budget,
+)
+from hemostream.cluster.job import job
+from hemostream.core.errors import StorageError
+from hemostream.core.progress import quiet
+from hemostream.search_spaces import outcome
 from hemostream.search_spaces.budget import _trial
+from hemostream.search_spaces.journal import open_journal
 from hemostream.search_spaces.ladder import Ladder
-from hemostream.search_spaces.outcome import Outcome
-from hemostream.search_spaces.pruning import pruning_thresholds
-from hemostream.search_spaces.sampling import suggestion
-from hemostream.search_spaces.search import Proposal
+from hemostream.search_spaces.outcome import Outcome, Point
+from hemostream.search_spaces.search import Goal
+from hemostream.search_spaces.search import search as run_search
+from hemostream.search_spaces.settings import SearchLimits
 from hemostream.search_spaces.space import Space, whole_settings
-from hemostream.search_spaces.trials import Trial
+from hemostream.search_spaces.trials import Trial, read_trials
+from hemostream.sim.settings import stored
 
 SMALL = SearchSettings(
     method="random",
@@ -82,13 +97,11 @@ def test_an_earlier_search_is_tried_first_and_time_ends_a_search(search, cohort,
 
 
 def test_a_trial_is_stopped_only_once_it_has_learned_half_the_classes(cohort):
-    def outcome(lowest):
-        settings = SimulationSettings(**QUICK, method="random", tasks=None, score_on="validation")
-        return _trial(cohort, "accuracy", Proposal(asdict(settings), lowest))
-
-    assert outcome([2, 0, 0, 2]).status == "complete"
-    stopped = outcome([0, 2, 0, 0])
-    assert (stopped.status, len(stopped.curve), stopped.results.get("accuracy")) == ("pruned", 2, None)
+    points = []
+    _trial(
+        cohort, "accuracy", stored(SimulationSettings(**QUICK, method="random", score_on="validation")), points.append
+    )
+    assert [point.judged for point in points] == [False, True, True, False]
 
 
 def scoring(score, **settings):
@@ -102,36 +115,112 @@ def test_a_budget_tries_what_did_best_at_another():
     )
     seen = [(2, 20, 0.5), (2, 777, 0.9), (2, 5, 0.4), (1, 20, 0.3)]
     rows = [scoring(score, budget=k, epochs=n) for k, n, score in seen]
-    assert ladder(4, rows, []).settings == {"seed": 0, "budget": 1, "epochs": 777}
+    assert ladder(4, rows, []) == {"budget": 1, "epochs": 777}
 
 
-def test_a_trial_goes_on_from_any_score_that_has_led_to_a_good_end():
-    curves = [[0.9, 0.2], [0.1, 0.3], [0.5, 0.9], [0.8, 0.8], [0.7, 0.7], [0.6, 0.1]]
-    rows = [Trial(0, {}, Outcome(curve=curve)) for curve in curves]
-    assert pruning_thresholds([*rows, Trial(0, {}, Outcome("pruned", curve=[0.0]))]) == [0.5, 0.7]
-    assert pruning_thresholds(rows[:2]) == [None, None]
+def searched(out, work, trials, resources=IN_PROCESS, ranges=None, **limits):
+    space = Space.of(ranges or {"x": {"low": 0, "high": 1}}, {"x": 0.5}, [])
+    goal = Goal("accuracy", {"x": 0.5}, space.distributions, lambda *_: {}, 0)
+    with job(resources, out, []) as running:
+        run_search(running, work, goal, SearchLimits(trials=trials, **limits), quiet)
+    return read_trials(out)
 
 
-def test_a_search_starts_near_the_best_so_far_and_then_takes_in_the_whole_space():
+def study_of(out):
+    return optuna.load_study(study_name="scores", storage=open_journal(out / "study.log", to_write=False))
+
+
+def closeness(settings, report):
+    return Outcome(results={"accuracy": -abs(settings["x"] - 0.8)})
+
+
+def test_a_trial_goes_on_from_any_score_that_has_led_to_a_good_end(tmp_path):
+    curves = iter([[0.9, 0.2], [0.5, 0.9], [0.8, 0.8], [0.7, 0.7], [0.55, 0.1], [0.45, 1.0]])
+
+    def work(settings, report):
+        first, last = next(curves)
+        report(Point(1, {"validation/accuracy": first}, judged=True))
+        return Outcome(results={"accuracy": last})
+
+    trials = searched(tmp_path, work, 6)
+    assert [trial.status for trial in trials] == ["complete"] * 5 + ["pruned"]
+    assert trials[-1].outcome.curve == [0.45]
+
+
+def test_a_search_starts_near_the_best_so_far_and_then_leaves_it_to_the_sampler():
     def proposed(scored):
         rows = [scoring(score, budget=1, rate=rate) for rate, score in scored]
-        return [ladder(number, rows, []).settings["rate"] for number in range(40)]
+        return [ladder(number, rows, []).get("rate") for number in range(8)]
 
     base = {"seed": 0, "budget": 0, "rate": 1.0}
     space = Space.of({"rate": {"low": 1, "high": 1e6, "log": True}}, base, [])
     ladder = Ladder(base, space, SearchSettings(budgets=[1]), [])
-    assert 10 < max(proposed([(1.0, 0.5)])) <= 100
-    assert 1e4 <= min(proposed([(1.0, 0.5), (1e6, 0.9)])) < 1e5
-    assert max(proposed([(1.0, 0.5)] * 10)) > 100
+    *near, later = proposed([(1.0, 0.5)])
+    assert (10 < max(near) <= 100, later) == (True, None)
+    assert 1e4 <= min(proposed([(1.0, 0.5), (1e6, 0.9)])[:-1]) < 1e5
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp"])
-def test_a_sampler_closes_in_on_the_optimum(sampler):
-    space, scored = Space.of({"x": {"low": 0, "high": 1}}, {"x": 0.5}, []), []
-    for seed in range(20):
-        point = suggestion(space, scored, [], sampler, seed)
-        scored.append((point, -abs(point["x"] - 0.8)))
-    assert sorted(-score for _, score in scored[10:])[5] < 0.15
+def test_a_sampler_closes_in_on_the_optimum(tmp_path, sampler):
+    trials = searched(tmp_path, closeness, 20, sampler=sampler)
+    assert sorted(-trial.result("accuracy") for trial in trials[10:])[5] < 0.15
+
+
+def test_an_interrupted_trial_starts_again_and_the_study_has_just_the_trials_asked_for(tmp_path):
+    def interrupted(settings, report):
+        if len(read_trials(tmp_path / "cut")) == 5:
+            report(Point(1, {"validation/accuracy": 0.25}))
+            running = study_of(tmp_path / "cut").trials[-1]
+            assert (running.state.name, running.intermediate_values) == ("RUNNING", {1: 0.25})
+            raise KeyboardInterrupt
+        return closeness(settings, report)
+
+    with pytest.raises(KeyboardInterrupt):
+        searched(tmp_path / "cut", interrupted, 8)
+    with (tmp_path / "cut" / "study.log").open("a") as journal:
+        journal.write('{"op_code":')
+    (tmp_path / "cut" / "trials.parquet").unlink()
+    assert searched(tmp_path / "cut", closeness, 8) == searched(tmp_path / "whole", closeness, 8)
+    assert [trial.state.name for trial in study_of(tmp_path / "cut").trials] == ["COMPLETE"] * 8
+
+
+def test_other_choices_extend_a_study_and_its_trials_keep_their_times(tmp_path):
+    first = searched(tmp_path, closeness, 2, ranges={"x": [0.1, 0.2]})
+    times = [trial.datetime_start for trial in study_of(tmp_path).trials]
+    assert searched(tmp_path, closeness, 4, ranges={"x": [0.2, 0.9]})[:2] == first
+    assert [trial.datetime_start for trial in study_of(tmp_path).trials][:2] == times
+
+
+def test_an_error_of_s3_costs_no_trial(tmp_path, monkeypatch):
+    def flaky(settings, report):
+        if next(failures, False):
+            raise StorageError("Cannot use s3://lab.")
+        return closeness(settings, report)
+
+    monkeypatch.setattr(outcome, "STORAGE_WAITS", (0, 0))
+    failures = iter([True, True, False, True, True, True])
+    with pytest.raises(HemostreamError, match="trial 1 starts again"):
+        searched(tmp_path, flaky, 2)
+    assert [trial.status for trial in searched(tmp_path, flaky, 2)] == ["complete"] * 2
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.system)])
+@pytest.mark.usefixtures("local_ray")
+def test_tune_stops_a_hopeless_trial_where_it_reports(tmp_path, workers):
+    def work(settings, report):
+        report(Point(1, {"validation/accuracy": -9}, judged=True))
+        (tmp_path / "went-on").touch()
+        return Outcome(results={"accuracy": 1})
+
+    def rival(settings, report):
+        report(Point(1, {"validation/accuracy": 0.5}))
+        return closeness(settings, report)
+
+    searched(tmp_path / "out", rival, 3)
+    trials = searched(tmp_path / "out", work, 5, Resources(workers=workers))
+    assert [(trial.status, trial.outcome.curve) for trial in trials[3:]] == [("pruned", [-9])] * 2
+    assert not (tmp_path / "went-on").exists()
+    assert searched(tmp_path / "out", work, 6, Resources(workers=workers), prune=False)[-1].status == "complete"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import IN_PROCESS, answer_of, contents, make_cohort, part, quick, report_table
+from helpers import IN_PROCESS, answer_of, contents, make_cohort, part, quick, report_table, write_csv
 
 from hemostream import api
 from hemostream.data.samples import Sample
@@ -85,6 +85,8 @@ def test_the_alert_follows_the_threshold_of_its_version(run, clinic, tmp_path):
     update = api.update(model, same.folder, api.UpdateSettings(sensitivity={"MPN": 0.999}))
     assert "too few patients" in update.alerts[0]
     assert alerted() > (first, 2)
+    assert len(api.update(model, same.folder, api.UpdateSettings(sensitivity={"AML": 0.5})).alerts) == 2
+    assert len(api.update(model, same.folder, api.UpdateSettings(sensitivity={"MPN": 0})).alerts) == 1
     api.restore(model, 1)
     assert alerted() == (first, 1)
 
@@ -170,3 +172,24 @@ def test_a_log_is_scored_by_later_diagnoses_and_forget_reaches_it(run, clinic, t
     assert logged() == 0
     api.allow(new[0].patient_id, [log])
     assert logged() == 1
+
+
+def test_a_patient_who_was_forgotten_in_the_cohort_is_still_found_in_what_was_made_from_files(run, clinic, tmp_path):
+    sample = replace(unlearned(clinic)[0], patient_id="P1")
+    cohort, model = part(clinic, tmp_path / "cohort", [sample, unlearned(clinic)[1]]), tmp_path / "model"
+    shutil.copytree(run.folder / "model", model)
+    (tmp_path / "files").mkdir()
+    np.save(tmp_path / "files" / f"{sample.sample_id}.npy", cohort.cells(sample.sample_id))
+    table = write_csv(tmp_path / "t.csv", [("id", "age"), (sample.sample_id, 50)])
+    api.predict(model, tmp_path / "files", settings=api.PredictSettings(log=tmp_path / "log", table=table))
+    api.forget("P1", [cohort.folder, model])
+    assert api.forget("P1", [cohort.folder, tmp_path / "log"])[tmp_path / "log"] == 1
+    assert not api.load(tmp_path / "log").table
+    with pytest.raises(api.HemostreamError, match="its patient is forgotten"):
+        api.explain(model, tmp_path / "files", tmp_path / "why", api.ExplainSettings(table=table))
+
+
+def test_a_model_of_one_diagnosis_sends_every_sample_to_review(clinic, tmp_path):
+    healthy = part(clinic, tmp_path / "healthy", [own for own in clinic.samples if own.label == "NoDisease"])
+    api.update(tmp_path / "model", healthy.folder, api.UpdateSettings(method="linear"))
+    assert all(api.predict(tmp_path / "model", healthy.folder).table["review"].to_pylist())
