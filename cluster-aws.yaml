@@ -19,11 +19,13 @@ available_node_types:
     node_config: &node
       InstanceType: m7i.xlarge
       ImageId: ami-00000000000000000  # An Ubuntu 24.04 image of this region with NVIDIA's driver.
-      IamInstanceProfile: {Name: hemostream}  # A role that may use your bucket, and start nodes.
+      IamInstanceProfile: {Name: hemostream}  # A role that may use your bucket, start nodes, and iam:PassRole itself.
+      # Your own group, open to itself and to ssh from your network. Without one, Ray opens ssh to the world.
+      SecurityGroupIds: [sg-00000000000000000]
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}}
   gpu:
-    min_workers: 1  # A job looks at the nodes that are there to see what it may ask for.
+    min_workers: 0
     max_workers: 8
     resources: {CPU: 4, GPU: 1}
     node_config:

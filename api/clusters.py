@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def doctor(folders: Sequence[Path | str] = (), resources: Resources | None = None) -> list["Node"]:
-    """Every node, with its `problems`: other versions, or one of `folders` that it does not share."""
+    """Every node, with its `problems`: other versions, a GPU that fails, or one of `folders` that it does not share."""
     resources = checked(resources or Resources())
     if absent := [folder for folder in map(Path, folders) if not exists(folder)]:
         raise HemostreamError(f"There is no folder at {shown(absent[0])}.")
@@ -25,4 +25,4 @@ def doctor(folders: Sequence[Path | str] = (), resources: Resources | None = Non
         from ..cluster.checks import examine
 
         cluster.threads(resources, alone=True)
-        return examine([], mirrors)
+        return examine(cluster, [], mirrors)

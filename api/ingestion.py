@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from ..cluster.connection import cluster_address
 from ..cluster.job import Job, job
@@ -14,9 +13,10 @@ from ..core.progress import Progress, quiet
 from ..core.s3 import shown
 from ..core.validation import checked
 from ..data.ingest import merge
-from ..data.ingest.bags import Encoder, Reading, read_bag, read_bags
+from ..data.ingest.bags import Encoder, Reading, read_bags
 from ..data.ingest.contact_sheet import write_contact_sheet
 from ..data.ingest.inputs import read_inputs
+from ..data.ingest.parcels import Parcel
 from ..data.ingest.settings import IngestSettings
 from ..data.ingest.sources import Source
 from ..service.encoding import encoder_for
@@ -36,7 +36,7 @@ def ingest(
     """
     settings = checked(settings or IngestSettings())
     resources = checked(resources or Resources())
-    with job(resources, out, [Path(source)]) as running:
+    with job(resources, out, []) as running:
         out = running.out.path
         running.workers_write = False
         existing = merge.existing_cohort(out)
@@ -53,7 +53,7 @@ def ingest(
             inputs.notes.insert(0, f"There was no cohort in {shown(running.out.location)}, so this starts one.")
         read: Callable[[list[str]], Iterator[Reading]] = partial(read_bags, found, encoder=None)
         if encoder and cluster_address(resources):
-            read = partial(_on_cluster, running, found, record)
+            read = partial(_on_cluster, running, found, encoder)
         elif encoder:
             read = partial(_here, found, encoder, resources)
         result = merging.write(out, read, record, progress)
@@ -69,13 +69,10 @@ def _here(source: Source, encoder: Encoder, resources: Resources, names: list[st
         yield from read_bags(source, names, encoder)
 
 
-def _on_cluster(running: Job, source: Source, record: dict[str, Any], names: list[str]) -> Iterator[Reading]:
-    """Each worker makes the encoder from its record, and so checks that it has the same weights."""
+def _on_cluster(running: Job, source: Source, encoder: Encoder, names: list[str]) -> Iterator[Reading]:
+    """The encoder and the images are sent along, so the nodes need share no folder."""
     cluster = running.cluster
     from ..cluster.pool import spread
 
-    def prepare() -> Callable[[tuple[str, list[Path]]], Reading]:
-        encoder, _ = encoder_for(Source({}, True), IngestSettings(), record)
-        return lambda sample: read_bag(*sample, encoder)
-
-    yield from spread(prepare, ((name, source.files[name]) for name in names), cluster, running.resources)
+    parcels = (Parcel.of(name, source.files[name]) for name in names)
+    yield from spread(partial(Parcel.read, encoder=encoder), parcels, cluster, running.resources)

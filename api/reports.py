@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..core.s3 import fetch
+from ..core.s3 import editing, fetch, is_remote
 from ..core.validation import checked
 from ..report.drawing import Drawing
 from ..report.explanation import write_sample_pages
@@ -18,13 +18,21 @@ from ..sim.settings import ReportSettings
 def report(
     folders: Sequence[Path | str] | Path | str, out: Path | str | None = None, settings: ReportSettings | None = None
 ) -> Path:
-    """Write the page to `out`. By default that is in the folder, or for several runs in the working one."""
-    found = [load(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
+    """Write the page to `out`. By default that is in the folder, or for several runs in the working one.
+
+    For a page on S3, it returns this machine's copy.
+    """
+    locations = [Path(folder) for folder in ([folders] if isinstance(folders, str | Path) else folders)]
+    found = list(map(load, locations))
     alone = len(found) == 1 or isinstance(found[0], PredictionLog)
-    page = Path(out or (found[0].folder if alone else Path()) / REPORT_FILE)
+    page = Path(out or (locations[0] if alone else Path()) / REPORT_FILE)
     if page.suffix.lower() not in (".html", ".htm"):
         page /= REPORT_FILE
     content = page_for(found, settings and checked(settings))
+    if is_remote(page):
+        with editing(page.parent) as mirror:
+            write_page(mirror.path / page.name, content)
+        return mirror.path / page.name
     if isinstance(found[0], Explanation):
         write_sample_pages(found[0])
     write_page(page, content)

@@ -14,6 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..core.errors import HemostreamError
 from ..core.s3 import Mirror, absolute, exists, shown
+from .capacity import Cluster
 
 ANSWER_SECONDS = 90
 _FOLDERS = ("core", "cluster", "data", "trainers", "evaluation", "sim", "search_spaces", "ensemble", "service")
@@ -27,8 +28,9 @@ class Node:
     problems: list[str]
 
 
-def examine(inputs: Sequence[Path], outputs: Sequence[Mirror]) -> list[Node]:
+def examine(cluster: Cluster, inputs: Sequence[Path], outputs: Sequence[Mirror]) -> list[Node]:
     """A file with a new name shows that an output is one folder for all nodes, and not a namesake on each."""
+    cluster.wait_for_a_node()
     marker = f"check-{uuid.uuid4().hex}"
     paths = {absolute(path): f"cannot see {shown(path)}" for path in inputs}
     with ExitStack() as stack:
@@ -39,15 +41,15 @@ def examine(inputs: Sequence[Path], outputs: Sequence[Mirror]) -> list[Node]:
             stack.callback(out.push)
             stack.callback((out.path / marker).unlink)
             out.push()
-        return _ask(paths)
+        return _ask(paths, with_gpus=cluster.gpus > 0)
 
 
-def _ask(paths: dict[Path, str]) -> list[Node]:
+def _ask(paths: dict[Path, str], *, with_gpus: bool) -> list[Node]:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     probe, ours = ray.remote(num_cpus=0, max_retries=0)(_problems), _versions()
     answers = [
         probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
-            ours, paths
+            ours, paths, with_gpus and bool(node["Resources"].get("GPU"))
         )
         for node in nodes
     ]
@@ -65,9 +67,14 @@ def _ask(paths: dict[Path, str]) -> list[Node]:
     return found
 
 
-def _problems(expected: dict[str, str], paths: dict[Path, str]) -> list[str]:
+def _problems(expected: dict[str, str], paths: dict[Path, str], has_gpu: bool) -> list[str]:
     own = _versions()
     problems = [f"has {name} {own[name]}, not {version}" for name, version in expected.items() if own[name] != version]
+    if has_gpu:
+        from ..core.hardware import tried_gpu
+
+        if failure := tried_gpu():
+            problems.append(f"cannot use its GPU. {failure} With --device cpu, jobs run without it.")
     for path, problem in paths.items():
         try:
             if not exists(path):

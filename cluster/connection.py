@@ -7,16 +7,14 @@ import logging
 import os
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.allocator import keep_freed_memory
-from ..core.errors import HemostreamError, some
-from ..core.progress import log
-from ..core.s3 import CACHE_VARIABLE, cache_folder
+from ..core.errors import HemostreamError
+from .capacity import Cluster, node_sizes
+from .reaper import reaping
 from .resources import Resources
 
 _WORKERS = {
@@ -39,63 +37,11 @@ _LOCAL = {
     "RAY_enable_metrics_collection": "0",
     "RAY_worker_niceness": "0",
 }
-WATCH_SECONDS = 30
 _REAL_HOME = "HEMOSTREAM_REAL_HOME"
+if _REAL_HOME in os.environ:  # On a local Ray's worker, before any library looks for keys or a cache.
+    os.environ["HOME"] = os.environ.pop(_REAL_HOME)
 _TOKEN = os.urandom(32).hex()
 """Ray keeps the first token that a process reads, so every local start in this one uses the same."""
-
-
-@dataclass(frozen=True)
-class Cluster:
-    node_cores: list[int]
-    """Of the nodes that can take work: those with a GPU, if any has one."""
-    gpus: int
-    joined: bool
-    """False for a Ray that was started for this job, on this machine."""
-    dashboard: str | None
-
-    def threads(self, resources: Resources, *, alone: bool) -> int:
-        """Cores for each worker: by default as many as can be for a run that is `alone`, and one for a trial."""
-        workers = resources.workers
-        most = max((n for n in range(1, max(self.node_cores) + 1) if self.places(n) >= workers), default=0)
-        least = resources.threads or 1
-        if least > most or 0 < self.gpus < workers:
-            each = f"{least} cores and a GPU" if self.gpus else f"{least} cores"
-            raise HemostreamError(
-                f"{workers} x {each} can never be had at once: the nodes have {some(self.node_cores)} cores, and "
-                f"{self.gpus} GPUs. Lower --workers or --threads."
-            )
-        return resources.threads or (most if alone else 1)
-
-    def slots(self, resources: Resources) -> int:
-        """How many trials fit at a time. Only those with one worker share a GPU."""
-        places = self.places(self.threads(resources, alone=False))
-        if self.gpus:
-            per_gpu = resources.trials_per_gpu if resources.workers == 1 else 1
-            places = min(places, self.gpus * per_gpu)
-        return places // resources.workers
-
-    def places(self, threads: int) -> int:
-        return sum(cores // threads for cores in self.node_cores)
-
-    @contextmanager
-    def logging_waits(self, cores: int) -> Iterator[None]:
-        """Says so when work cannot start: others hold the cores, or the nodes that had them are lost."""
-        import ray
-
-        def watch() -> None:
-            while not over.wait(WATCH_SECONDS):
-                if (left := int(ray.cluster_resources().get("CPU", 0))) < cores:
-                    log.info("Waiting for nodes: the cluster has %d cores left, and %d are needed.", left, cores)
-
-        if self.joined and (free := int(ray.available_resources().get("CPU", 0))) < cores:
-            log.info("Waiting for cores: %d of the cluster's are free, and %d are needed.", free, cores)
-        over = threading.Event()
-        threading.Thread(target=watch, daemon=True).start()
-        try:
-            yield
-        finally:
-            over.set()
 
 
 @contextmanager
@@ -111,9 +57,7 @@ def connected(resources: Resources, modules: Sequence[Path] = ()) -> Iterator[Cl
             address = cluster_address(resources)
             stack.enter_context(_joined(address, modules) if address else _local(resources))
             joined = bool(address)
-        import ray
-
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = node_sizes(may_grow=joined)
         gpus = 0 if resources.device == "cpu" else int(sum(node.get("GPU", 0) for node in nodes))
         if resources.device == "cuda" and not gpus:
             raise HemostreamError("--device cuda cannot be used. No node of the cluster has a GPU.")
@@ -133,6 +77,11 @@ def _dashboard_address() -> str | None:
 
 def cluster_address(resources: Resources) -> str | None:
     address = resources.address or os.environ.get("RAY_ADDRESS")
+    if resources.ray and address and address.startswith(("http://", "https://")):
+        raise HemostreamError(
+            f"{address} is a cluster's dashboard, which takes whole jobs: `ray job submit -- hemostream ...`. On one "
+            "of its nodes, give the address `auto` or HEAD:6379. For a Ray on this machine, give `--address local`."
+        )
     return address if resources.ray and address != "local" else None
 
 
@@ -170,9 +119,8 @@ def _local(resources: Resources) -> Iterator[None]:
             "HOME": home,
             _REAL_HOME: str(Path.home()),
             "PYTHONPATH": paths,
-            CACHE_VARIABLE: str(cache_folder()),
         }
-        with environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}):
+        with environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}), reaping(home):
             try:
                 with environment(inherited):
                     ray.init(
@@ -190,15 +138,23 @@ def _local(resources: Resources) -> Iterator[None]:
 
 @contextmanager
 def on_worker(threads: int) -> Iterator[None]:
-    """Around a worker's job: its share of the cores, its GPU, and the user's own home again."""
+    """Around a worker's job: its share of the cores, and its GPU."""
     import ray
+    import torch
 
     from ..core.hardware import computing
 
     keep_freed_memory()
-    home = {"HOME": os.environ[_REAL_HOME]} if _REAL_HOME in os.environ else {}
-    with computing("cuda" if ray.get_gpu_ids() else "cpu", threads), environment(home):
+    if gpus := ray.get_gpu_ids():
+        torch.cuda.set_device(gpu_index(gpus[0]))
+    with computing("cuda" if gpus else "cpu", threads):
         yield
+
+
+def gpu_index(assigned: int | str) -> int:
+    """Among those that this process sees. It sees all of its node's if it must reach them, or may be given another."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",").index(str(assigned)) if visible else int(assigned)
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from ..core.errors import HemostreamError, refuse
 from ..core.plugins import with_given_classes
 from ..core.progress import Progress, log, quiet
 from ..core.s3 import Mirror, editing
-from .connection import Cluster, connected
+from .capacity import Cluster
+from .connection import connected
 from .resources import Resources
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class Job:
         if cluster.joined:
             from .checks import examine
 
-            nodes = examine(self._inputs, [self.out] if self.workers_write else [])
+            nodes = examine(cluster, self._inputs, [self.out] if self.workers_write else [])
             found = [f"{node.address} {text}" for node in nodes for text in node.problems]
             refuse("The cluster cannot run this job:", found)
         if cluster.dashboard:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import ray
 
 from ..core.errors import portable
-from .connection import Cluster, on_worker
+from .capacity import Cluster
+from .connection import on_worker
 from .failures import worker_death
 from .resources import Resources
 
@@ -17,21 +18,23 @@ AHEAD = 3
 """Items under way for each worker, so that none waits for a slow one before it."""
 
 
-def spread(
-    prepare: Callable[[], Callable[[A], B]], items: Iterable[A], cluster: Cluster, resources: Resources
-) -> Iterator[B]:
-    """Results in order. Each worker calls `prepare` once. The item of a worker that dies goes to another."""
+def spread(function: Callable[[A], B], items: Iterable[A], cluster: Cluster, resources: Resources) -> Iterator[B]:
+    """Results in order. A worker fetches `function` once. The item of a worker that dies goes to another."""
     threads = cluster.threads(resources, alone=False)
-    prepared: dict[None, Callable[[A], B]] = {}
+    stored = [ray.put(function)]
+    by_gpu: dict[str, Callable[[A], B]] = {}
     gpus = 1 / resources.trials_per_gpu if cluster.gpus else 0
+    # A process is used again for tasks on other GPUs, which it can reach only if it has always seen them.
+    runtime = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}} if gpus else {}
 
-    @ray.remote(num_cpus=threads, num_gpus=gpus, max_calls=0)
-    def work(item: A) -> B | Exception:
+    @ray.remote(num_cpus=threads, num_gpus=gpus, max_calls=0, runtime_env=runtime)
+    def work(stored: list[Any], item: A) -> B | Exception:
         try:
             with on_worker(threads):
-                if not prepared:  # A worker process unpickles this function, with its closure, only once.
-                    prepared[None] = prepare()
-                return prepared[None](item)
+                gpu = str(ray.get_gpu_ids())
+                if gpu not in by_gpu:  # A worker process unpickles this function, with its closure, only once.
+                    by_gpu[gpu] = ray.get(stored[0])
+                return by_gpu[gpu](item)
         except Exception as error:
             return portable(error)
 
@@ -47,8 +50,8 @@ def spread(
     waiting: deque[Any] = deque()
     with cluster.logging_waits(threads):
         for item in items:
-            waiting.append(work.remote(item))
-            if len(waiting) >= AHEAD * cluster.slots(resources):
+            waiting.append(work.remote(stored, item))
+            if len(waiting) >= AHEAD * cluster.slots_up(resources):
                 yield result()
         while waiting:
             yield result()

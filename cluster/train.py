@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import psutil
 import ray.train
 import torch.distributed as dist
+from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import RunConfig, ScalingConfig
@@ -59,6 +60,7 @@ def _fit(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, p
         # TorchTrainer would open its rendezvous port on every interface, even for one worker.
         trainer = DataParallelTrainer(
             lambda: _work(loop, threads, scratch),
+            backend_config=_SharedGpus(),
             scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}),
             run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
                 name=Path(scratch).name, storage_path=scratch, callbacks=[_Relay(status)]
@@ -124,6 +126,18 @@ def _process_group(scratch: str) -> Iterator[None]:
     yield
     # Not after an error: the others must go on waiting, or Ray might report their lost connection in its place.
     dist.destroy_process_group()
+
+
+class _SharedGpus(BackendConfig):
+    """As under TorchTrainer, a node's workers see each other's GPUs, which NCCL needs."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedGpusBackend
+
+
+class _SharedGpusBackend(Backend):
+    share_cuda_visible_devices = True
 
 
 class _Relay(UserCallback):

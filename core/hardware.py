@@ -1,5 +1,6 @@
 """Which device and precision a loop computes in. Outside `computing` it is the processor, so a driver needs no GPU."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,12 @@ from .progress import log
 from .settings import Device
 
 _device = torch.device("cpu")
+_NEEDS = (
+    f"This PyTorch needs a driver and a card that support CUDA {torch.version.cuda}. Update the driver, or install "
+    "another build."
+    if torch.version.cuda
+    else "This PyTorch is built without CUDA."
+)
 
 
 def device() -> torch.device:
@@ -46,24 +53,31 @@ def computing(wanted: Device = "auto", threads: int | None = None) -> Iterator[N
 def gpu_problem() -> str | None:
     """Why the GPU cannot be used, if it cannot. Only a real operation shows that driver, card and PyTorch agree."""
     if not torch.cuda.device_count():
-        return "PyTorch sees no NVIDIA GPU."
+        return f"PyTorch sees no NVIDIA GPU. {_NEEDS}"
     try:
         torch.ones(8, device="cuda").sum().item()
     except RuntimeError as error:
-        return f"The GPU fails ({reason(error)}). Update its driver, or install a PyTorch that supports it."
+        return f"The GPU fails ({reason(error)}). {_NEEDS}"
     return None
 
 
 def usable_gpus(wanted: Device) -> int:
-    """How many GPUs workers may have. Another process tries one, since trying takes memory on it for good."""
+    """How many GPUs workers may have."""
     if wanted == "cpu":
         return 0
-    if not (count := torch.cuda.device_count()):
-        problem = gpu_problem()
-    else:
-        probe = f"from {__name__} import gpu_problem; print(gpu_problem() or '')"
-        problem = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout
-    return count if _gpu_serves(wanted, problem and problem.strip()) else 0
+    count = torch.cuda.device_count()
+    return count if _gpu_serves(wanted, tried_gpu() if count else gpu_problem()) else 0
+
+
+def tried_gpu() -> str | None:
+    """`gpu_problem` from another process, since trying takes memory on the GPU for good."""
+    probe = f"from {__name__} import gpu_problem; print(gpu_problem() or '')"
+    # Ray may hide the GPUs from a task that has asked for none.
+    variables = {name: value for name, value in os.environ.items() if (name, value) != ("CUDA_VISIBLE_DEVICES", "")}
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", probe], capture_output=True, text=True, check=True, env=variables
+    )
+    return done.stdout.strip() or None
 
 
 def _gpu_serves(wanted: Device, problem: str | None) -> bool:

@@ -5,7 +5,9 @@ A location is a `Path` either way, in which `s3://bucket/key` reads `s3:/bucket/
 
 import hashlib
 import os
+import socket
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,10 +15,12 @@ from typing import Any
 
 from filelock import FileLock
 
-from .errors import HemostreamError
+from .errors import HemostreamError, StorageError
 from .files import owning, read_json, replacing, write_json
 
 CACHE_VARIABLE = "HEMOSTREAM_CACHE"
+LEASE_SECONDS = 180
+_MARKER = ".writer-"
 
 
 def is_remote(location: Path) -> bool:
@@ -67,12 +71,52 @@ def fetch(location: Path | str) -> Path:
 def editing(location: Path | str) -> Iterator["Mirror"]:
     """The folder, for the one command that may write to it."""
     mirror = Mirror(Path(location), copy_of(Path(location), "write"))
-    with owning(mirror.path):
+    with owning(mirror.path), _leased(mirror):
         mirror.resume()
         try:
             yield mirror
         finally:
             mirror.push()
+
+
+@contextmanager
+def _leased(mirror: "Mirror") -> Iterator[None]:
+    """Each writer keeps a marker in the prefix fresh. Of two that start, at least the later one sees the other's."""
+    if not is_remote(mirror.location):
+        yield
+        return
+    from pyarrow import fs
+
+    own = _MARKER + hashlib.sha256(f"{socket.gethostname()}{mirror.path}".encode()).hexdigest()[:16]
+    over = threading.Event()
+
+    def mark() -> None:
+        with _bucket(mirror.location) as (files, root):
+            files.open_output_stream(f"{root}/{own}").close()
+
+    def renew() -> None:
+        while not over.wait(LEASE_SECONDS / 6):
+            with suppress(StorageError):
+                mark()
+
+    renewing = threading.Thread(target=renew, daemon=True)
+    mark()
+    renewing.start()
+    try:
+        with _bucket(mirror.location) as (files, root):
+            times = {info.base_name: info.mtime for info in files.get_file_info(fs.FileSelector(root)) if info.is_file}
+        now = times.pop(own)  # By the server's clock, like the others.
+        if any(name.startswith(_MARKER) and (now - at).total_seconds() < LEASE_SECONDS for name, at in times.items()):
+            raise HemostreamError(
+                f"A command on another machine is writing to {shown(mirror.location)}. Wait for it, or use another "
+                f"folder. If it was killed, wait {LEASE_SECONDS // 60} minutes."
+            )
+        yield
+    finally:
+        over.set()
+        renewing.join()
+        with suppress(StorageError), _bucket(mirror.location) as (files, root):
+            files.delete_file(f"{root}/{own}")
 
 
 def refresh_copies(location: Path) -> None:
@@ -218,4 +262,4 @@ def _bucket(location: Path) -> Iterator[tuple[Any, str]]:
     try:
         yield fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL")), "/".join(location.parts[1:])
     except OSError as error:
-        raise HemostreamError(f"Cannot use {shown(location)}: {error}") from error
+        raise StorageError(f"Cannot use {shown(location)}: {error}") from error

@@ -19,7 +19,8 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 from ray.util.queue import Empty, Queue
 
-from ..cluster.connection import Cluster, environment, on_worker
+from ..cluster.capacity import Cluster
+from ..cluster.connection import environment, on_worker
 from ..cluster.failures import RESTARTS, worker_death
 from ..cluster.resources import Resources
 from ..core import distributed
@@ -73,7 +74,7 @@ def run_on_tune(
         tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch,
         redirect_stdout(io.StringIO()),
         # By default workers start one by one, and short trials all go to the first.
-        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(slots)}),
+        environment({"TUNE_MAX_PENDING_TRIALS_PG": str(cluster.slots_up(resources))}),
         cluster.logging_waits(threads * workers),
     ):
         tune.Tuner(

@@ -57,6 +57,8 @@ def joined(parts: list[Any], found: Found, model: Model) -> Diagnoses:
             f"Every sample goes to review: to tell what is unfamiliar, the model must know {FEWEST_PATIENTS} patients."
             + ("" if model.novelty else " It gets to know those that it has learned in its next `update`.")
         )
+    if unarmed := [label for label in model.settings.sensitivity if label not in model.thresholds]:
+        notes.append(f"There can be no alert for {', '.join(unarmed)}: the model has no sample of that diagnosis.")
     if _has_no_choice(model):
         notes.append("Every sample goes to review, because the model knows only one diagnosis.")
     return replace(result, notes=notes)

@@ -10,6 +10,8 @@ from .memory import Rows
 
 MOST_PATIENTS = 100
 """Of each class. A model improves, so older predictions say less about it."""
+_MARGIN = 0.67
+"""In standard errors of the rank. The sensitivity is then reached three times in four or more, and not half."""
 
 
 @dataclass(frozen=True)
@@ -46,5 +48,5 @@ def with_predictions(known: Rows, probabilities: Array, serials: Array, labels: 
 def threshold(known: Rows, label: int, sensitivity: float) -> Threshold:
     """The next patient falls below the k-th lowest of n with a chance of k / (n + 1). The 0th is 0."""
     own = np.sort(known["probability"][known["label"] == label]) if known.count else np.zeros(0)
-    rank = (1 - sensitivity) * (len(own) + 1)
+    rank = (1 - sensitivity) * (len(own) + 1) - _MARGIN * math.sqrt(len(own) * sensitivity * (1 - sensitivity))
     return Threshold(sensitivity, float(np.interp(rank, np.arange(len(own) + 1), [0, *own])), len(own))

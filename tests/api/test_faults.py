@@ -177,9 +177,10 @@ def test_a_stopped_command_leaves_nothing_running(cohort, tmp_path, command, sen
     )
     wait_for(partial(busy_workers, psutil.Process(job.pid)))
     time.sleep(3)
-    if sent == "SIGKILL":  # Ray's idle agents linger, but nothing is left that could write to the folder.
+    if sent == "SIGKILL":
         job.kill()
-        wait_for(lambda: not busy_workers(psutil.Process(1)), 30)
+        job.wait()
+        wait_for(lambda: psutil.pids() == [1, os.getpid()], 15)
         return
     os.killpg(job.pid, signal.SIGINT)
     said = job.communicate(timeout=30)[1].decode()

@@ -10,6 +10,9 @@ import pytest
 from helpers import IN_PROCESS, QUICK, TINY_ENSEMBLE, hemostream, quick, replayed, write_cells
 
 from hemostream.api import EnsembleSettings, HemostreamError, Resources, SweepSettings, ensemble, simulate, sweep
+from hemostream.cluster.job import job
+from hemostream.search_spaces.outcome import Outcome, Task
+from hemostream.search_spaces.runner import run_list
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 ONE_THREAD = Resources(threads=1)
@@ -139,3 +142,15 @@ def test_the_manuals_own_method_is_sent_to_a_clusters_workers(cohort, tmp_path, 
     assert done.returncode == 0, done.stderr
     assert "failed" not in done.stdout
     assert "recent:Recent" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_worker_has_the_users_home_before_it_imports_anything_else(tmp_path):
+    def work(config, report):
+        from huggingface_hub import constants
+
+        return Outcome(cause=constants.default_home)
+
+    found = []
+    with job(ONE_THREAD, tmp_path, []) as running:
+        run_list(running, work, [Task("a", None)], lambda task, outcome: found.append(outcome.cause))
+    assert found == [str(Path.home() / ".cache")]

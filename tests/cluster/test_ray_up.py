@@ -9,14 +9,18 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 import yaml
 from helpers import IN_PROCESS, QUICK, hemostream, replayed, shell, wait_for, write_csv, write_images, write_weights
 from pyarrow import fs
 
 from hemostream import api
+from hemostream.cluster.connection import cluster_address, gpu_index
+from hemostream.core.s3 import editing
 from hemostream.data.store import Cohort
 from hemostream.search_spaces.folder import Sweep
+from hemostream.search_spaces.journal import open_journal
 from hemostream.search_spaces.trials import read_trials
 from hemostream.sim.folder import Run
 
@@ -34,6 +38,8 @@ def test_a_cluster_file_is_valid_closed_and_ships_all_the_source(name):
     assert config["auth_mode"] == "token"
     assert "--dashboard-host=127.0.0.1 " in config["head_start_ray_commands"][-1]
     assert all("--disable-usage-stats" in config[f"{role}_start_ray_commands"][-1] for role in ("head", "worker"))
+    if config["provider"]["type"] == "aws":  # Else Ray makes a group that opens ssh to the world.
+        assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
     assert {path.parent.name for path in REPOSITORY.glob("*/py.typed")} < set(config["file_mounts"].values())
 
 
@@ -91,10 +97,12 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     labels = write_csv(tmp_path / "labels.csv", [("id", "label"), *((name, "AB"[int(name) % 2]) for name in ids)])
     images, weights = write_images(tmp_path / "images", ids), write_weights(tmp_path / "weights.safetensors")
     here = api.ingest(images, labels, tmp_path / "here", api.IngestSettings(encoder="test_resnet", weights=weights))
-    ingest = f"hemostream ingest {images} --labels {labels} --out {tmp_path}/spread"
-    ingest += f" --encoder test_resnet --weights {weights}"
+    shell(on_head(f"cp -r {images} {weights} private"), **laptop)  # The worker cannot see them there.
+    ingest = f"hemostream ingest {tmp_path}/private/images --labels {labels} --out {tmp_path}/spread"
+    ingest += f" --encoder test_resnet --weights {tmp_path}/private/weights.safetensors"
     assert "Ray dashboard: http://127.0.0.1:8265" in shell(on_head(f"ray job submit -- {ingest}"), **laptop)
     assert Cohort(tmp_path / "spread").fingerprint == here.cohort.fingerprint
+    assert Cohort(tmp_path / "spread").images("0")[0] == f"{tmp_path}/private/images/0/0.png"
 
     together = f"hemostream simulate {cohort.folder} --out {tmp_path}/run --workers 2 --recipe paper --epochs 1"
     shell(on_head(f"ray job submit -- {together} --method finetune --learning-rate 5e-4"), **laptop)
@@ -106,6 +114,12 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     sweeping = subprocess.Popen(on_head(command), shell=True, **laptop)
     wait_for(lambda: WORKER in [trial.outcome.node for trial in read_trials(tmp_path / "sweep")])
     worker.kill()
+    assert (
+        optuna.load_study(
+            study_name="scores", storage=open_journal(tmp_path / "sweep" / "study.log", to_write=False)
+        ).best_value
+        > 0
+    )
     assert "not run" in [trial.status for trial in read_trials(tmp_path / "sweep")]
     assert sweeping.wait(400) == 0
     found = Sweep(tmp_path / "sweep")
@@ -115,6 +129,45 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     )
     assert [run.predictions for run in found.runs] == [run.predictions for run in plain.runs]
     shell(f"{sys.prefix}/bin/ray down -y {file}", **laptop)
+
+
+@pytest.mark.system
+@pytest.mark.isolated
+def test_a_cluster_without_workers_grows_for_a_job(cohort, tmp_path, monkeypatch):
+    """Its nodes claim a GPU that they do not have."""
+    shell("ip link set lo up && mount -t tmpfs none /run")
+    variables = {"HOME": tmp_path, "RAY_TMPDIR": "/run", "PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
+    variables |= {"RAY_USAGE_STATS_ENABLED": 0, "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    from ray.cluster_utils import AutoscalingCluster
+
+    size = {"CPU": 1, "GPU": 1, "object_store_memory": 10**8}
+    worker = {"resources": size, "node_config": {}, "min_workers": 0, "max_workers": 2}
+    cluster = AutoscalingCluster({"CPU": 0, "object_store_memory": 10**8}, {"worker": worker}, idle_timeout_minutes=10)
+    (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(cluster._config))
+    cluster.start()
+
+    doctor = hemostream("doctor", "--address", "auto")
+    assert "Waiting for the cluster to start a node" in doctor.stderr
+    assert "cannot use its GPU. PyTorch sees no NVIDIA GPU" in doctor.stderr
+    command = ["simulate", cohort.folder, "--out", tmp_path / "run", "--address", "auto", "--device", "cpu"]
+    assert "can never be had" in hemostream(*command, "--workers", 3).stderr
+    done = hemostream(*command, "--workers", 2, *QUICK_OPTIONS.split())
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_dashboards_address_is_told_from_a_clusters(monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    with pytest.raises(api.HemostreamError, match="ray job submit"):
+        cluster_address(api.Resources())
+
+
+@pytest.mark.parametrize(("visible", "assigned", "index"), [("3", 3, 0), ("2,3", "3", 1), ("", 2, 2)])
+def test_a_worker_takes_the_gpu_that_ray_gave_it(monkeypatch, visible, assigned, index):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert gpu_index(assigned) == index
 
 
 def listening(port):
@@ -153,6 +206,11 @@ def test_cohorts_results_and_models_live_on_s3(cohort, tmp_path, monkeypatch):
     Cohort(Path("s3://lab/cohort"))
     (shard,) = (tmp_path / "node").rglob("cells-*")
     fetched = shard.stat().st_ino, shard.stat().st_ctime_ns
+    (tmp_path / "home" / ".aws").mkdir(parents=True)
+    (tmp_path / "home" / ".aws" / "credentials").write_text(
+        "[default]\naws_access_key_id=lab\naws_secret_access_key=secret\n"
+    )
+    configured = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
     done = hemostream(
         "sweep",
         "s3://lab/cohort",
@@ -163,6 +221,7 @@ def test_cohorts_results_and_models_live_on_s3(cohort, tmp_path, monkeypatch):
         "--seeds",
         2,
         *QUICK_OPTIONS.split(),
+        env=configured | {"HOME": str(tmp_path / "home")},
     )
     assert done.returncode == 0, done.stderr
     assert [(path.stat().st_ino, path.stat().st_ctime_ns) for path in (tmp_path / "node").rglob("cells-*")] == [fetched]
@@ -173,6 +232,14 @@ def test_cohorts_results_and_models_live_on_s3(cohort, tmp_path, monkeypatch):
     assert [trial.outcome.node for trial in again.trials] == ["127.0.0.1"] * 2
     assert [run.predictions for run in again.runs] == [run.predictions for run in plain.runs]
 
+    with editing("s3://lab/sweep"):
+        on_machine("node")
+        with pytest.raises(api.HemostreamError, match="another machine is writing"):
+            api.report("s3://lab/sweep")
+    bucket.delete_file("lab/sweep/report.html")
+    assert api.report("s3://lab/sweep").read_bytes() == bucket.open_input_stream("lab/sweep/report.html").read()
+
+    on_machine("laptop")
     run = api.simulate("s3://lab/cohort", "s3://lab/run", plain.runs[0].settings, IN_PROCESS)
     assert run.predictions == plain.runs[0].predictions
     patient = next(sample.patient_id for sample in cohort.samples if sample.split == "train")

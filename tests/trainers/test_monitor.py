@@ -38,12 +38,14 @@ def test_what_is_not_finite_or_meets_identical_samples_is_unfamiliar():
 
 
 @pytest.mark.parametrize(("sensitivity", "patients"), [(0.95, 19), (0.95, 100), (0.8, 30)])
-def test_a_threshold_has_the_sensitivity_asked_for_on_average(sensitivity, patients):
+def test_a_threshold_reaches_the_sensitivity_asked_for_most_of_the_time(sensitivity, patients):
     rng, serials, labels = np.random.default_rng(0), np.arange(patients), np.zeros(patients)
     found = [
         threshold(with_predictions(Rows(), rng.random(patients), serials, labels), 0, sensitivity) for _ in range(600)
     ]
-    assert 1 - np.mean([own.probability for own in found]) == pytest.approx(sensitivity, abs=0.01)
+    achieved = 1 - np.array([own.probability for own in found])
+    assert 0.7 < np.mean(achieved >= sensitivity) < 0.97
+    assert achieved.mean() < sensitivity + 0.06
     assert "too few" not in found[0].describe("APL")
     assert "too few" in replace(found[0], patients=3).describe("APL")
 
