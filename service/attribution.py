@@ -10,6 +10,8 @@ from ..trainers.model import Model
 
 GROUP_CELLS = 16
 DEALS = 32
+GROUPS = 1024
+"""A small bag is dealt more often, to this many groups: its cells meet again and again, and would share credit."""
 
 
 def log_odds(probabilities: Array) -> Array:
@@ -28,11 +30,13 @@ def cell_weights(model: Model, bag: Cells) -> Array:
     rng = np.random.default_rng(0)
     size = min(GROUP_CELLS, -(-len(bag) // 2))
     totals = np.zeros((len(bag), len(model.classes)))
-    for _ in range(DEALS):
-        groups = np.resize(rng.permutation(len(bag)), (-(-len(bag) // size), size))
+    count = -(-len(bag) // size)
+    deals = max(DEALS, GROUPS // count)
+    for _ in range(deals):
+        groups = np.resize(rng.permutation(len(bag)), (count, size))
         odds = log_odds(model.method.predict(list(bag[groups])).probabilities)
         totals[groups] += (odds - odds.mean(0))[:, None]
-    return totals / DEALS
+    return totals / deals
 
 
 def covariate_weights(model: Model, by_cells: Array, columns: Columns) -> dict[str, Array]:

@@ -178,7 +178,8 @@ def test_without_subjects_the_report_says_that_the_split_is_by_image(images, tmp
     api.ensemble(tmp_path / "flat", tmp_path / "out", tiny(steps=[1, 2]), IN_PROCESS)
     page = (tmp_path / "out" / "report.html").read_text()
     assert "by image, because" in page
-    assert "broken.png: it does not decode" in page
+    assert "it does not decode" in page
+    assert "broken.png" not in page
 
 
 def test_changed_images_are_not_resumed_on(tmp_path):
