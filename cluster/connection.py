@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ..core import REAL_HOME
 from ..core.allocator import keep_freed_memory
 from ..core.errors import HemostreamError
 from .capacity import Cluster, node_sizes
@@ -37,9 +38,6 @@ _LOCAL = {
     "RAY_enable_metrics_collection": "0",
     "RAY_worker_niceness": "0",
 }
-_REAL_HOME = "HEMOSTREAM_REAL_HOME"
-if _REAL_HOME in os.environ:  # On a local Ray's worker, before any library looks for keys or a cache.
-    os.environ["HOME"] = os.environ.pop(_REAL_HOME)
 _TOKEN = os.urandom(32).hex()
 """Ray keeps the first token that a process reads, so every local start in this one uses the same."""
 
@@ -117,8 +115,9 @@ def _local(resources: Resources) -> Iterator[None]:
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         inherited = {
             "HOME": home,
-            _REAL_HOME: str(Path.home()),
+            REAL_HOME: str(Path.home()),
             "PYTHONPATH": paths,
+            "SPT_NOENV": "1",  # Else the agents' titles overwrite the home by which they are found.
         }
         with environment({"RAY_AUTH_TOKEN_PATH": str(Path(home, "token"))}), reaping(home):
             try:

@@ -7,3 +7,8 @@ import os
 # once, when torch loads it, so it is set before any other module of ours is imported.
 if "OMP_WAIT_POLICY" not in os.environ:
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+REAL_HOME = "HEMOSTREAM_REAL_HOME"
+"""A local Ray starts with a temporary home. Its workers get the user's back before they look for keys or a cache."""
+if REAL_HOME in os.environ:
+    os.environ["HOME"] = os.environ.pop(REAL_HOME)

@@ -50,6 +50,7 @@ def run_on_tune(
         most_at_once = None
 
     on_workers = work if workers == 1 else partial(_on_train_workers, work, workers, threads, gpu)
+    stopped: Any = ray.remote(num_cpus=0)(_StoppedTrials).remote() if workers > 1 else None
 
     def trainable(sent: dict[str, str]) -> dict[str, str]:
         points: list[Point] = []
@@ -62,6 +63,8 @@ def run_on_tune(
                 tune.report({"points": _packed(points), "node": node})  # Tune ends a stopped trial in this call.
                 points.clear()
                 reported = time.monotonic()
+            if point.judged and stopped and ray.get(stopped.has.remote(tune.get_context().get_trial_id())):
+                raise Stopped
 
         node = ray.util.get_node_ip_address()
         with on_worker(threads):
@@ -81,7 +84,7 @@ def run_on_tune(
             tune.with_resources(trainable, needs),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
-                scheduler=_Stopper(searcher),
+                scheduler=_Stopper(searcher, stopped),
                 num_samples=-1,
                 max_concurrent_trials=most_at_once,
                 reuse_actors=True,
@@ -177,15 +180,35 @@ class _Relay(Searcher):
         """The caller's study is the record."""
 
 
+class _StoppedTrials:
+    """Where a trial with Ray Train workers learns that it is to stop.
+
+    Tune would kill it before its workers have ended, and without Ray's dashboard nothing would free their cores.
+    """
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+
+    def add(self, trial_id: str) -> None:
+        self._ids.add(trial_id)
+
+    def has(self, trial_id: str) -> bool:
+        return trial_id in self._ids
+
+
 class _Stopper(FIFOScheduler):
     """Only a scheduler can stop a trial."""
 
-    def __init__(self, relay: _Relay) -> None:
+    def __init__(self, relay: _Relay, stopped: Any) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._relay = relay
+        self._relay, self._stopped = relay, stopped
 
     def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]) -> str:
-        return TrialScheduler.STOP if self._relay.should_stop(trial.trial_id, result) else TrialScheduler.CONTINUE
+        if self._relay.should_stop(trial.trial_id, result):
+            if not self._stopped:
+                return TrialScheduler.STOP
+            ray.get(self._stopped.add.remote(trial.trial_id))
+        return TrialScheduler.CONTINUE
 
 
 class _Deaths(tune.Callback):

@@ -141,20 +141,34 @@ def test_a_cluster_without_workers_grows_for_a_job(cohort, tmp_path, monkeypatch
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    from ray.cluster_utils import AutoscalingCluster
-
-    size = {"CPU": 1, "GPU": 1, "object_store_memory": 10**8}
-    worker = {"resources": size, "node_config": {}, "min_workers": 0, "max_workers": 2}
-    cluster = AutoscalingCluster({"CPU": 0, "object_store_memory": 10**8}, {"worker": worker}, idle_timeout_minutes=10)
-    (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(cluster._config))
-    cluster.start()
+    worker = {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 10**8}, "max_workers": 2}
+    kinds = {"ray.head.default": {"resources": {"CPU": 0}, "max_workers": 0}, "worker": worker}
+    checks = ["disable_node_updaters", "disable_launch_config_check", "use_node_id_as_ip"]
+    config = {
+        "cluster_name": "growing",
+        "max_workers": 2,
+        "idle_timeout_minutes": 10,
+        "provider": {"type": "fake_multinode", **dict.fromkeys(checks, True)},
+        "available_node_types": {name: kind | {"node_config": {}} for name, kind in kinds.items()},
+        "head_node_type": "ray.head.default",
+        "auth": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        **{f"{when}_commands": [] for when in ("head_start_ray", "worker_start_ray", "head_setup", "worker_setup")},
+    }
+    (file := tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(config))
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
+    start = f"ray start --head --num-cpus 0 --object-store-memory {10**8} --autoscaling-config {file}"
+    shell(f"RAY_FAKE_CLUSTER=1 RAY_enable_autoscaler_v2=0 AUTOSCALER_UPDATE_INTERVAL_S=1 {start}")
 
     doctor = hemostream("doctor", "--address", "auto")
     assert "Waiting for the cluster to start a node" in doctor.stderr
     assert "cannot use its GPU. PyTorch sees no NVIDIA GPU" in doctor.stderr
     command = ["simulate", cohort.folder, "--out", tmp_path / "run", "--address", "auto", "--device", "cpu"]
+    command += QUICK_OPTIONS.split()
     assert "can never be had" in hemostream(*command, "--workers", 3).stderr
-    done = hemostream(*command, "--workers", 2, *QUICK_OPTIONS.split())
+    done = hemostream(*command, "--workers", 2)
     assert done.returncode == 0, done.stderr
 
 
