@@ -26,7 +26,7 @@ def ensemble(
     resources = checked(resources or Resources())
     settings = replace(settings, weights={name: str(Path(file).resolve()) for name, file in settings.weights.items()})
     space = checked_space(settings)
-    found = find_labelled(Path(images))
+    found = find_labelled(Path(images), settings)
     with job(resources, out, [Path(file) for file in settings.weights.values()]) as running:
         result = run_ensemble(running, found, settings, space, progress)
         if result.predictions:

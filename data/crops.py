@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..core.hashing import stable_uniform
 from .images import Pixels, central_square, decoded
-from .stain import Box, stained_cell
+from .stain import Box, stained_area, stained_cell
 
 _BLACK = [0] * 9 + [255] * 247
 """A lookup table. Lossy files leave a few grey levels in the background."""
@@ -81,6 +81,14 @@ def field_window_side(paths: Iterable[Path]) -> int:
     if side > _TIGHT_SHARE * statistics.median(size for _, size in found) or side < 2 * _WINDOW_STEP:
         return 0
     return _WINDOW_STEP * round(side / _WINDOW_STEP)
+
+
+def cell_area(pixels: Pixels) -> int:
+    """In pixels: of a cell on black, or else of the stained part of the cell nearest the centre."""
+    image = Image.fromarray(pixels)
+    if _cell_on_black(image):
+        return int(np.asarray(image.point(_BLACK * 3)).any(2).sum())
+    return stained_area(image)
 
 
 def _some_of(paths: Iterable[Path]) -> Iterator[Image.Image]:

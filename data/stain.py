@@ -17,7 +17,24 @@ _LEAST_SHARE = 0.2
 
 
 def stained_cell(image: Image.Image) -> Box | None:
-    """The stained cell nearest the centre, if there is one.
+    """The stained cell nearest the centre, if there is one."""
+    rows, columns, factor = _stained_squares(image)
+    if not len(rows):
+        return None
+    left, top, right, bottom = (
+        factor * int(own) for own in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+    )
+    return left, top, right, bottom
+
+
+def stained_area(image: Image.Image) -> int:
+    """Of that cell, in pixels."""
+    rows, _, factor = _stained_squares(image)
+    return len(rows) * factor**2
+
+
+def _stained_squares(image: Image.Image) -> tuple[Array, Array, int]:
+    """The rows and columns of the squares that the cell covers, and their side.
 
     Romanowsky stains make nuclei and basophilic cytoplasm purple, in which blue far exceeds green. In red cells and in
     the background the two are about equal.
@@ -29,11 +46,11 @@ def stained_cell(image: Image.Image) -> Box | None:
     purple = ndimage.uniform_filter(pixels[..., 2] - pixels[..., 1], 3)
     background, nucleus = np.quantile(purple, [0.25, 0.995])
     if nucleus - background < _LEAST_CONTRAST:
-        return None
+        return np.zeros(0), np.zeros(0), factor
     stained = ndimage.maximum_filter(purple > (background + nucleus) / 2, 3)  # Joins the lobes of a nucleus.
     patches, _ = ndimage.label(stained)
-    rows, columns = ndimage.find_objects(patches)[_nearest_centre(patches) - 1]
-    return factor * columns.start, factor * rows.start, factor * columns.stop, factor * rows.stop
+    rows, columns = np.nonzero(patches == _nearest_centre(patches))
+    return rows, columns, factor
 
 
 def _nearest_centre(patches: Array) -> int:

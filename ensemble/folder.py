@@ -11,13 +11,15 @@ from ..evaluation.metrics import Metrics
 from ..evaluation.predictions import Predictions
 from ..search_spaces.trials import Trial, read_trials, scored
 from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
-from .folds import TEST
+from .folds import CHOOSING, TEST
 from .manifest import ENSEMBLE
 from .records import ALL_PREDICTIONS, EnsembleSummary, ModelEpoch
 
 FORMAT_VERSION = 1
 IMAGES = "cropped"
 CURVES_FILE = "curves.parquet"
+BASELINES = 1
+"""The step of the baselines' predictions, which need nothing but the images."""
 IMAGE_METRICS = (
     "accuracy",
     "weighted_precision",
@@ -61,13 +63,18 @@ class Ensemble:
         in_test_set = np.array(rows.column("fold")) == TEST
         return rows.filter(in_test_set if test else ~in_test_set).groups("model")
 
+    def judged(self, *, test: bool = False) -> dict[str, Predictions]:
+        """The ensemble, its branches and the baselines, on the test set or on the folds that chose nothing."""
+        models = self.scored(6, test=test) | self.scored(BASELINES, test=test)
+        return {name: rows.filter(np.array(rows.column("fold")) != CHOOSING) for name, rows in models.items()}
+
     def best_trial(self) -> Trial | None:
         candidates = scored(self.trials, self.metric)
         return max(candidates, key=lambda pair: pair[1])[0] if candidates else None
 
     def summary(self) -> EnsembleSummary:
-        crossed = self.scored(6).get(ENSEMBLE)
-        tested = self.scored(6, test=True).get(ENSEMBLE)
+        crossed = self.judged().get(ENSEMBLE)
+        tested = self.judged(test=True).get(ENSEMBLE)
         return EnsembleSummary(
             split=self.config.get("split"),
             pair=self.config.get("pair"),

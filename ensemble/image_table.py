@@ -67,7 +67,9 @@ def write_images(
             writer.write_batch(pa.record_batch([pa.FixedSizeListArray.from_arrays(pixels.ravel(), width)], schema))
             for path, own in zip(paths, pixels, strict=True):
                 image = by_path[path]
-                rows.append(CroppedImage(str(path), image.label, image.subject, hashlib.sha256(own).hexdigest()))
+                rows.append(
+                    CroppedImage(str(path), image.label, image.subject, hashlib.sha256(own).hexdigest(), image.split)
+                )
             progress(len(rows), len(images))
     return rows
 

@@ -21,10 +21,11 @@ from .folds import assign_folds
 from .image_table import ImageTable, write_images, write_index
 from .labelled_images import ImageFolder
 from .recipes import PAPER_OPTIMUM, ImageRecipe
-from .settings import STEPS, EnsembleSettings
+from .settings import STEPS, EnsembleSettings, LabelSettings
 from .steps import Steps
 
-_FREE_TO_CHANGE = {"steps", "weights", *(field.name for field in fields(SearchLimits))}
+_FREE_TO_CHANGE = {"steps", "weights", *(field.name for field in fields(SearchLimits) + fields(LabelSettings))}
+"""The images' fingerprint covers what the labels' settings lead to."""
 
 
 def checked_space(settings: EnsembleSettings) -> Space:
@@ -82,13 +83,21 @@ def _read_images(
     """Returns what config.json records of them."""
     log.info("Step 1 of 7: %s.", STEPS[0])
     crop = Crop(settings.crop or "cell", settings.image_size or 0, window_side(image.path for image in images.labelled))
-    skipped = list(images.skipped)
-    cropped = write_images(folder, images.labelled, crop, skipped, progress)
+    for note in images.notes:
+        log.info("%s", note)
+    distinct, copies = images.without_copies()
+    skipped = images.skipped + copies
+    cropped = write_images(folder, distinct, crop, skipped, progress)
     if not cropped:
         refuse("No image could be read:", skipped)
     unnamed = sum(not image.subject for image in cropped)
     if settings.split == "subject" and 0 < unnamed < len(cropped):
-        raise HemostreamError(f"{unnamed} images are in no subject's folder. Move them, or pass --split image.")
+        raise HemostreamError(f"{unnamed} images have no subject. Give them one, or pass --split image.")
     split = "image" if unnamed else settings.split
     write_index(folder, cropped, assign_folds(cropped, split == "subject", settings.folds, settings.seed), crop)
-    return {"split": split, "has_subjects": not unnamed, "skipped": skipped}
+    return {
+        "split": split,
+        "has_subjects": not unnamed,
+        "skipped": skipped,
+        "is_test_given": any(image.split == "test" for image in cropped),
+    }

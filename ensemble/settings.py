@@ -1,9 +1,11 @@
 """The settings of `ensemble` and `tune ensemble`, and their two presets."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, get_args
 
-from ..core.settings import Params, given, setting
+from ..core.settings import Params, Settings, given, same_as, setting
+from ..data.ingest.settings import IngestSettings, Split
 from ..search_spaces.settings import SearchLimits
 from ..trainers.recipes import TrainingSettings
 from .recipes import IMAGE_RECIPES, ImageRecipe
@@ -26,7 +28,24 @@ PRESETS: dict[str, Params] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnsembleSettings(TrainingSettings, SearchLimits):
+class LabelSettings(Settings):
+    """Where the images' classes, subjects and splits come from."""
+
+    labels: Path | None = setting(None, "table with a row for each image or folder, in place of folders of classes")
+    id_column: str | None = setting(None, "its column of file or folder names, if that has no common name")
+    patient_column: str | None = setting(None, "its column of subjects")
+    label_column: str | None = setting(None, "its column of classes")
+    split_column: str | None = same_as(IngestSettings, "split_column")
+    split_map: dict[str, Split] = setting({}, "what folders or the split column's values stand for, as TestB=train")
+    label_map: dict[str, str] = setting({}, "classes to rename or merge, as Band=Neutrophil")
+    missing: list[str] = same_as(IngestSettings, "missing")
+
+    def for_table(self) -> IngestSettings:
+        return IngestSettings(**{name: own for name, own in given(self, LabelSettings).items() if name != "labels"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleSettings(TrainingSettings, SearchLimits, LabelSettings):
     """Epochs, batch size and learning rate are those of a single network. The search chooses the ensemble's."""
 
     preset: Literal["quick", "paper"] = setting("quick", "quick suits two cores; paper is full size, for a GPU")

@@ -28,17 +28,18 @@ from ..search_spaces.trials import Trial
 from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
 from ..trainers.recipes import TrainingSettings
 from . import duration
+from .baselines import baseline_folder, baseline_name, run_baseline
 from .classifier import save_classifier
 from .epochs import epoch_point, run_fit, run_trial
 from .fit import Fit
-from .folder import CURVES_FILE, Ensemble, scores_of
+from .folder import BASELINES, CURVES_FILE, Ensemble, scores_of
 from .folds import TEST
 from .image_table import ImageTable
 from .learners import Workspace
 from .manifest import ENSEMBLE
 from .recipes import HEAD_TRAINING, PAPER_OPTIMUM, ImageRecipe
 from .records import ALL_CURVES, FIT_PREDICTIONS, Epoch, ModelEpoch
-from .settings import STEPS, EnsembleSettings
+from .settings import STEPS, EnsembleSettings, Network
 
 EXCITED, JOINED = 4, 2
 """How many networks go on to steps 3 and 4."""
@@ -59,10 +60,10 @@ class Steps:
         single = partial(Fit.of_network, settings)
         if last < 2:
             return
-        best = self._ranked(2, [single(name, False, 0) for name in settings.networks])[:EXCITED]
+        ranked = self._ranked(2, [single(name, False, 0) for name in settings.networks])
         if last < 3:
             return
-        best = self._ranked(3, [single(name, True, 0) for name in best])
+        best = self._ranked(3, [single(name, True, 0) for name in ranked[:EXCITED]])
         if last < 4:
             return
         pair = best[:JOINED]
@@ -80,6 +81,7 @@ class Steps:
         self._fit(6, [replace(chosen, fold=fold) for fold in folds[:-1]])
         self._deliver(replace(chosen, fold=TEST))
         amend(self.job.out.path / CONFIG_FILE, {"training": asdict(chosen.recipe)})
+        self._baselines([None, *sorted(set(settings.pretrained) & set(ranked), key=ranked.index)[:1]])
 
     def _ranked(self, step: int, fits: list[Fit]) -> list[str]:
         """The networks, best on the validation fold first."""
@@ -158,6 +160,29 @@ class Steps:
         )
         self._record(6, [fit])
 
+    def _baselines(self, networks: list[Network | None]) -> None:
+        """The area's, and that of the best pretrained network if there is one."""
+        out = self.job.out
+        files = {network: out.path / baseline_folder(network) / PREDICTIONS_FILE for network in networks}
+        pending = [Task(file.parent.name, network) for network, file in files.items() if not file.exists()]
+        failures = []
+
+        def finished(task: Task[Network | None], outcome: Outcome) -> None:
+            out.pull(baseline_folder(task.config))
+            if outcome.status != "complete":
+                failures.append(f"{baseline_name(task.config)}: {outcome.cause} (see {error_file(task.name)})")
+
+        work = partial(run_baseline, self.settings, out.location)
+        run_list(self.job, lambda network, _: work(network), pending, finished)
+        refuse("The ensemble is kept, but a baseline could not be trained:", failures)
+        others = Ensemble(out.path).predictions
+        others = others.filter(np.array(others.column("step")) != BASELINES)
+        found = [
+            _of_model(Predictions.read(file, FIT_PREDICTIONS), BASELINES, baseline_name(network))
+            for network, file in files.items()
+        ]
+        Predictions.concat([*found, others]).write(out.path / PREDICTIONS_FILE)
+
     def _estimate(self) -> None:
         outcomes: dict[str, Outcome] = {}
         tasks = [Task[str](name, name) for name in self.settings.networks]
@@ -189,9 +214,7 @@ class Steps:
         predictions = [before.predictions.filter(np.array([key not in named for key in keys], bool))]
         curves = [epoch for epoch in before.curves if (epoch.step, epoch.model, epoch.fold) not in named]
         for (_, model, fold), fit in named.items():
-            table = self._predictions(fit).table
-            table = table.add_column(0, "model", pa.repeat(model, len(table)))
-            predictions.append(Predictions(table.add_column(0, "step", pa.repeat(step, len(table)))))
+            predictions.append(_of_model(self._predictions(fit), step, model))
             curve = read_rows(out / fit.folder / CURVES_FILE, Epoch)
             curves += [ModelEpoch(**vars(epoch), step=step, model=model, fold=fold) for epoch in curve]
             write_scalars(out, fit.folder.name, map(epoch_point, curve))
@@ -200,6 +223,11 @@ class Steps:
 
     def _predictions(self, fit: Fit) -> Predictions:
         return Predictions.read(self.job.out.path / fit.folder / PREDICTIONS_FILE, FIT_PREDICTIONS)
+
+
+def _of_model(rows: Predictions, step: int, model: str) -> Predictions:
+    table = rows.table.add_column(0, "model", pa.repeat(model, len(rows)))
+    return Predictions(table.add_column(0, "step", pa.repeat(step, len(rows))))
 
 
 def _with_progress(settings: EnsembleSettings, out: Path, fit: Fit, progress: Progress) -> Outcome:

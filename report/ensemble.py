@@ -2,14 +2,17 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from ..core.errors import some
 from ..core.grouping import grouped
-from ..ensemble.folder import IMAGE_METRICS, Ensemble, scores_of
+from ..ensemble.folder import BASELINES, IMAGE_METRICS, Ensemble, scores_of
+from ..ensemble.folds import CHOOSING
 from ..ensemble.manifest import ENSEMBLE
 from ..evaluation.metrics import Metrics
 from ..evaluation.predictions import Predictions
+from ..evaluation.subjects import estimates, majority_calls, scarce_classes
 from ..sim.settings import ReportSettings
 from . import tables
 from .drawing import COLOURS, Drawing, drawn
@@ -21,19 +24,33 @@ from .tables import METRIC_NAMES, Table, score, spread
 def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
     config = found.config
     left_out = [line if settings.show_ids else line.rpartition(": ")[2] for line in config["skipped"]]
-    crossed = found.scored(6)
-    tested = found.scored(6, test=True)
-    by_model = list(enumerate(crossed.items(), start=1))
+    crossed, tested = found.judged(), found.judged(test=True)
+    by_model = list(enumerate(found.scored(6).items(), start=1))
+    units = "subjects" if config["has_subjects"] else "images"
     sections = [
         Section(
             "Cross-validation",
-            "Out-of-fold predictions, pooled. Each fold has its own branches. Precision, recall and F1 are weighted by "
-            "class size. Networks and settings were chosen on fold 1, so that fold flatters them a little.",
-            [score_table(crossed, "cross-validation")],
-            [confusion(rows, f"{n}-confusion", f"{model}, out of fold.") for n, (model, rows) in by_model],
+            "Out-of-fold predictions, pooled. Fold 1 chose the networks and settings, and is left out. Each fold has "
+            f"its own branches. The 95% intervals come from resampling {units}. Precision, recall and F1 are weighted "
+            "by class size.",
+            [_compared(crossed, "compared"), score_table(crossed, "cross-validation")],
+            [confusion(crossed[model], f"{n}-confusion", f"{model}, out of fold.") for n, (model, _) in by_model],
         ),
-        Section("Test set", "Trained on all folds. Nothing was chosen on these images.", [score_table(tested, "test")]),
-        Section("By fold", "As in the paper's Tables 5 to 7.", [_folds(n, *model) for n, model in by_model]),
+        Section(
+            "Test set",
+            "Trained on all folds. Nothing was chosen on these images.",
+            [_compared(tested, "compared-on-test"), score_table(tested, "test")],
+        ),
+        Section(
+            "Each subject's majority call",
+            "The share of subjects most of whose images were called right, in those folds and the test set.",
+            [_majorities(crossed, tested)],
+        ),
+        Section(
+            "By fold",
+            "As in the paper's Tables 5 to 7. The mean leaves out fold 1, which chose.",
+            [_folds(n, *model) for n, model in by_model],
+        ),
         Section("Training", drawings=[_curves(found, n, model) for n, (model, _) in by_model]),
         Section(
             "Step 2: the networks", "On fold 1, as in the paper's Table 3.", [score_table(found.scored(2), "step-2")]
@@ -57,20 +74,58 @@ def ensemble_sentences(found: Ensemble) -> list[str]:
     sentences = []
     for test, where in ((False, f"In cross-validation by {config['split']}"), (True, "On the test set")):
         if scores := summary.test if test else summary.cross_validation:
-            counts = Counter(found.scored(6, test=test)[ENSEMBLE].column("label"))
+            counts = Counter(found.judged(test=test)[ENSEMBLE].column("label"))
             images = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
             sentences.append(
                 f"{where}, the ensemble has a weighted F1 of {score(scores['weighted_f1'])} and a balanced accuracy of "
                 f"{score(scores['balanced_accuracy'])} ({images} images)."
             )
+            sentences += _leads(found.judged(test=test), found.scored(BASELINES).keys())
+    if summary.cross_validation and (scarce := scarce_classes(found.judged()[ENSEMBLE])):
+        counts_text = some(f"{count:.0f} for {label}" for label, count in scarce.items())
+        sentences.append(
+            f"There are too few subjects to tell how it does on new people, or to trust the intervals: the "
+            f"cross-validation rests in effect on {counts_text}."
+        )
     if summary.pair:
         sentences.append(f"It joins se-{summary.pair[0]} and se-{summary.pair[1]}{_chosen(found)}.")
     if config["split"] == "image":
-        why = "" if config["has_subjects"] else ", because the images are not in folders by subject"
-        sentences.append(f"The split is by image{why}. That overstates the scores on people that it has not seen.")
+        why = "" if config["has_subjects"] else ", because the images have no subjects"
+        given = " The test set is the one that was given." if config.get("is_test_given") else ""
+        sentences.append(
+            f"The folds are by image{why}. That overstates the scores on people that it has not seen.{given}"
+        )
     if not summary.test:
         sentences.append("Not all steps have run.")
     return sentences
+
+
+def _leads(models: Mapping[str, Predictions], baselines: Collection[str]) -> list[str]:
+    """Over the better baseline."""
+    if not baselines:
+        return []
+    f1 = estimates({name: models[name] for name in (ENSEMBLE, *baselines)}, "weighted_f1")
+    best = max(baselines, key=lambda name: f1[name].value)
+    lead = f1[ENSEMBLE] - f1[best]
+    return [f"Its lead over the best baseline, {best}, is {tables.with_interval(lead)}, {tables.verdict(lead)}."]
+
+
+def _compared(models: Mapping[str, Predictions], name: str) -> Table:
+    table = Table(name, ["Model", "Weighted F1", "Ensemble's lead", "Balanced accuracy"], [])
+    if ENSEMBLE in models:
+        f1, balanced = (estimates(models, metric) for metric in ("weighted_f1", "balanced_accuracy"))
+        for model in models:
+            lead = tables.MISSING if model == ENSEMBLE else tables.with_interval(f1[ENSEMBLE] - f1[model])
+            table.rows.append([model, tables.with_interval(f1[model]), lead, tables.with_interval(balanced[model])])
+    return table
+
+
+def _majorities(crossed: Mapping[str, Predictions], tested: Mapping[str, Predictions]) -> Table:
+    table = Table("majority", ["Model", "Class", "Subjects", "Called right"], [])
+    for model, rows in tested.items():
+        for label, calls in majority_calls(Predictions.concat([crossed[model], rows])).items():
+            table.rows.append([model, label, str(len(calls)), tables.share_of(statistics.mean(calls), len(calls))])
+    return table
 
 
 def _chosen(found: Ensemble) -> str:
@@ -91,7 +146,7 @@ def _folds(number: int, model: str, rows: Predictions) -> Table:
     folds = {f"fold {fold + 1}": own for fold, own in rows.sorted_by("fold").groups("fold").items()}
     table = score_table(folds, f"{number}-folds")
     table.header[0] = model
-    each = [scores_of(own) for own in folds.values()]
+    each = [scores_of(own) for fold, own in rows.groups("fold").items() if fold != CHOOSING]
     spreads = [spread([value for own in each if (value := own[name]) is not None]) for name in IMAGE_METRICS]
     table.rows.append(["mean", *spreads])
     return table

@@ -46,17 +46,24 @@ class Labels:
 
 
 def read_labels(
-    path: Path, settings: IngestSettings, stored: Sequence[Sample] = (), earlier: Mapping[str, Any] | None = None
+    path: Path,
+    settings: IngestSettings,
+    stored: Sequence[Sample] = (),
+    earlier: Mapping[str, Any] | None = None,
+    id_names: Sequence[str] = (),
 ) -> Labels:
-    """For a cohort that has the `stored` samples, and whose tables were read with the settings `earlier`."""
+    """For a cohort that has the `stored` samples, and whose tables were read with the settings `earlier`.
+
+    A column with one of the `id_names` holds the ids, before any with a usual name.
+    """
     reading = _reading(settings, earlier or {})
-    table, columns = _table_and_columns(path, settings, reading)
+    table, columns = _table_and_columns(path, settings, reading, id_names)
     by_role = {role: table.column(at) for role, at in columns.items()}
     names = _names_to_keep(settings.columns, kept_names(stored), table.header, columns)
     kept = kept_columns(path, table, names, reading["missing"])
     notes = describe_columns(table, columns, [str(find_column(name, table.header)) for name in names])
     known = {sample.label for sample in stored if sample.label}
-    labels = _diagnoses(list(by_role["label"].values()), known, reading, notes)
+    labels = diagnoses(list(by_role["label"].values()), known, reading, notes)
     split_texts = by_role.get("split", {}).values()
     reading["split_map"] = study_splits(split_texts) | reading["split_map"]  # A later table may hold just one of them.
     splits = split_names(split_texts, reading["split_map"])
@@ -100,11 +107,11 @@ def _reading(settings: IngestSettings, earlier: Mapping[str, Any]) -> dict[str, 
 
 
 def _table_and_columns(
-    path: Path, settings: IngestSettings, reading: Mapping[str, Any]
+    path: Path, settings: IngestSettings, reading: Mapping[str, Any], id_names: Sequence[str]
 ) -> tuple[Table, dict[str, int]]:
     """A column that is named now must be there. One that was named before comes first, if it is there."""
     named = [role for role in COLUMN_NAMES if getattr(settings, f"{role}_column") not in (None, NO_COLUMN)]
-    wanted = dict(COLUMN_NAMES)
+    wanted = COLUMN_NAMES | {"id": (*id_names, *COLUMN_NAMES["id"])}
     for role, name in reading["columns"].items():
         wanted[role] = () if name == NO_COLUMN else (column_key(name), *(() if role in named else wanted[role]))
     table = read_table(path, lambda row: {"id", "label"} <= find_columns(row, wanted).keys(), settings.sheet)
@@ -131,7 +138,7 @@ def mapped_label(label: str | None, reading: Mapping[str, Any]) -> str | None:
     return label or None
 
 
-def _diagnoses(
+def diagnoses(
     texts: list[str], known: Collection[str], reading: Mapping[str, Any], notes: list[str]
 ) -> dict[str, str | None]:
     """What each text of the label column stands for."""

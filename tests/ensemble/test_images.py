@@ -9,6 +9,7 @@ from PIL import Image
 from hemostream.ensemble.folds import TEST, CroppedImage, assign_folds
 from hemostream.ensemble.inputs import augmented
 from hemostream.ensemble.labelled_images import find_labelled
+from hemostream.ensemble.settings import LabelSettings
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def test_both_downloads_of_cnmc_are_read(tmp_path, training, preliminary):
         Image.new("RGB", (4, 4)).save(tmp_path / f"{name}.bmp")
     table = [("Patient_ID", "new_names", "labels"), ("UID_57_29_1_all.bmp", "1.bmp", 1)]
     write_csv(tmp_path / preliminary / "C-NMC_test_prelim_phase_data_labels.csv", table)
-    found = find_labelled(tmp_path)
+    found = find_labelled(tmp_path, LabelSettings())
     assert {(image.subject, image.label) for image in found.labelled} == {
         ("11", "ALL"), ("H11", "normal"), ("H3", "normal"), ("57", "ALL")
     }  # fmt: skip

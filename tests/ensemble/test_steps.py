@@ -53,6 +53,17 @@ def test_each_step_takes_the_best_of_the_one_before(finished):
     assert all(text in page for text in ("Split by subject", "Step 5", 'id="subjects"', 'id="3-training"'))
 
 
+def test_the_headline_leaves_out_the_fold_that_chose_and_stands_beside_baselines(finished):
+    judged = finished.judged()
+    assert {"ensemble", "cell area", "linear on frozen resnet50"} < judged.keys()
+    assert {tuple(sorted(rows.column("image"))) for rows in judged.values()} == {
+        tuple(sorted(finished.predictions.where(step=6, model="ensemble", fold=1).column("image")))
+    }
+    assert scores_of(judged["cell area"])["accuracy"] == 1  # The classes are small and large.
+    page = (finished.folder / "report.html").read_text()
+    assert all(text in page for text in ("too few subjects", "best baseline, cell area", 'id="majority"'))
+
+
 def test_the_search_starts_at_the_papers_optimum(images, tmp_path):
     found = api.tune_ensemble(images, tmp_path, tiny(space={}, trials=1), IN_PROCESS)
     assert [[trial.settings[name] for name in ("epochs", "batch_size", "learning_rate")] for trial in found.trials] == [
@@ -86,7 +97,7 @@ def test_held_out_subjects_train_nothing_that_scores_them(images, frozen, tmp_pa
 
     def probabilities(name, fold):
         rows = api.ensemble(images, tmp_path / name, settings, IN_PROCESS).predictions
-        own = [row for row in rows if (row["step"], row["fold"]) == (6, fold)]
+        own = [row for row in rows if row["step"] in (1, 6) and row["fold"] == fold]
         return [
             row["probabilities"]
             for row in own
