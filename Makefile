@@ -20,7 +20,7 @@ test-gpu:
 
 # The peer has an environment of its own. DATA is what `python benchmarks/speed --help` describes.
 benchmark: | .tools/bin/uv
-	UV_PROJECT_ENVIRONMENT=.tools/benchmark .tools/bin/uv sync --locked --group benchmark --python $(PYTHON)
+	UV_PROJECT_ENVIRONMENT=.tools/benchmark .tools/bin/uv sync --locked --group benchmark
 	.tools/benchmark/bin/python benchmarks/speed $(DATA)
 
 # mypy and import-linter cannot follow the mapping of top-level folders into the package, so they get it as links.
@@ -36,7 +36,7 @@ lint: install
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml uv.lock | .tools/bin/uv
-	.tools/bin/uv sync --locked --python $(PYTHON)
+	.tools/bin/uv sync --locked
 	touch $@
 
 .tools/bin/uv:

@@ -1,5 +1,5 @@
 # A laboratory's own machines. Fill in the addresses and the login, then from this folder: ray up cluster.yaml
-# Each needs Python 3.11+ with venv, make, rsync and ssh. docs/cluster.md has the rest.
+# Each needs Python 3.14 with venv, make, rsync and ssh. docs/cluster.md has the rest.
 cluster_name: hemostream
 
 provider:

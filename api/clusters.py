@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..cluster.checks import Node
 
 
-def doctor(folders: Sequence[Path | str] = (), resources: Resources | None = None) -> list["Node"]:
+def doctor(folders: Sequence[Path | str] = (), resources: Resources | None = None) -> list[Node]:
     """Every node, with its `problems`: other versions, a GPU that fails, or one of `folders` that it does not share."""
     resources = checked(resources or Resources())
     if absent := [folder for folder in map(Path, folders) if not exists(folder)]:

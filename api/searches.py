@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from ..cluster.job import job
 from ..cluster.resources import Resources
@@ -23,8 +22,6 @@ from ..sim import arrivals
 from ..sim.settings import SimulationSettings, report_part, stored
 from ..trainers.registry import own_code
 from .reports import report
-
-S = TypeVar("S", bound=Sweep)
 
 
 def sweep(
@@ -61,7 +58,7 @@ def plan(
     return _run_all(UpdatePlan, opened, out, trials, notes | {"report": report_part(settings)}, resources, progress)
 
 
-def _run_all(
+def _run_all[S: Sweep](
     kind: type[S],
     cohort: Cohort,
     out: Path | str,

@@ -39,7 +39,7 @@ COVARIATES = {"clinical": ["age", "sex", "site", "wbc", "haemoglobin", "platelet
 """These streams are also run with their columns."""
 METRICS = ("balanced_accuracy", "auroc", "log_loss", "overconfidence")
 
-Results = dict[str, dict[str, np.ndarray]]
+type Results = dict[str, dict[str, np.ndarray]]
 """By stream and method: (seeds, METRICS)."""
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from ..core.errors import HemostreamError, refuse
 from ..core.plugins import with_given_classes
@@ -13,8 +12,6 @@ from ..core.s3 import Mirror, editing
 from .capacity import Cluster
 from .connection import connected
 from .resources import Resources
-
-T = TypeVar("T")
 
 
 class Job:
@@ -48,7 +45,7 @@ class Job:
         """How many trials run at a time."""
         return self.cluster.slots(self.resources) if self.resources.ray else 1
 
-    def train(self, loop: Callable[[Progress], T], progress: Progress = quiet) -> T:
+    def train[T](self, loop: Callable[[Progress], T], progress: Progress = quiet) -> T:
         """Run one loop with all the cores that it can use."""
         self.out.push()
         if not self.resources.ray:

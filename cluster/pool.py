@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -12,13 +12,11 @@ from .connection import on_worker
 from .failures import worker_death
 from .resources import Resources
 
-A = TypeVar("A")
-B = TypeVar("B")
 AHEAD = 3
 """Items under way for each worker, so that none waits for a slow one before it."""
 
 
-def spread(function: Callable[[A], B], items: Iterable[A], cluster: Cluster, resources: Resources) -> Iterator[B]:
+def spread[A, B](function: Callable[[A], B], items: Iterable[A], cluster: Cluster, resources: Resources) -> Iterator[B]:
     """Results in order. A worker fetches `function` once. The item of a worker that dies goes to another."""
     threads = cluster.threads(resources, alone=False)
     stored = [ray.put(function)]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import ray.train
@@ -33,10 +33,9 @@ from .connection import on_worker
 from .failures import RESTARTS, worker_death
 
 REPORT_SECONDS = 0.5
-T = TypeVar("T")
 
 
-def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
+def run_on_workers[T](loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
     """Call `loop` on each worker, and return rank 0's result. An error on any worker is raised here.
 
     Only a worker's death is tried again, and Ray Train's own retries cannot tell it from an error. The loop keeps its
@@ -53,7 +52,7 @@ def run_on_workers(loop: Callable[[Progress], T], workers: int, threads: int, gp
     raise worker_death(last)
 
 
-def _fit(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
+def _fit[T](loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
     """What Ray Train stores is thrown away."""
     with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch:
         status = Path(scratch, "status.json")
@@ -84,7 +83,7 @@ def _fit(loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, p
     return result
 
 
-def _work(loop: Callable[[Progress], T], threads: int, scratch: str) -> T:
+def _work[T](loop: Callable[[Progress], T], threads: int, scratch: str) -> T:
     reported = 0.0
 
     def report(done: int, total: int) -> None:

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .errors import DamagedError
 from .files import replacing
-
-Row = TypeVar("Row")
 
 
 def open_arrow(path: Path) -> Any:
@@ -45,7 +43,7 @@ def write_parquet(path: Path, table: Any) -> None:
         pq.write_table(table, partial)
 
 
-def read_rows(path: Path, kind: Callable[..., Row]) -> list[Row]:
+def read_rows[Row](path: Path, kind: Callable[..., Row]) -> list[Row]:
     return [kind(**row) for row in read_parquet(path).to_pylist()]
 
 

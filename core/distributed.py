@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +10,6 @@ from torch import Tensor
 
 from .arrays import Array
 from .errors import is_out_of_memory
-
-T = TypeVar("T")
 
 
 class PeerLostError(RuntimeError):
@@ -54,7 +51,7 @@ def all_reduce(tensors: Sequence[Tensor], weight: float) -> list[Tensor]:
     return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
-def broadcast(value: T) -> T:
+def broadcast[T](value: T) -> T:
     """Rank 0's `value`."""
     values = [value]
     if world_size() > 1:

@@ -12,7 +12,7 @@ from . import distributed, hardware
 MOST_GRAPHS = 8
 """Each holds the memory of a step. The one that was used longest ago makes room for a new one."""
 
-Inputs = Sequence[Tensor | None]
+type Inputs = Sequence[Tensor | None]
 
 
 def available() -> bool:

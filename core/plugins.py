@@ -4,11 +4,9 @@ import importlib
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import HemostreamError
-
-T = TypeVar("T")
 
 _given: dict[str, type] = {}
 """Classes that were passed as objects, by their path. One from a notebook cannot be imported."""
@@ -23,7 +21,7 @@ def path_of(value: Any) -> Any:
     return path
 
 
-def with_given_classes(function: Callable[..., T]) -> Callable[..., T]:
+def with_given_classes[T](function: Callable[..., T]) -> Callable[..., T]:
     """`function`, such that the worker that it is sent to can find them too."""
     classes = [own for own in _given.values() if own.__module__ == "__main__" or "<locals>" in own.__qualname__]
 
@@ -35,7 +33,7 @@ def with_given_classes(function: Callable[..., T]) -> Callable[..., T]:
     return call
 
 
-def import_class(path: str, base: type[T]) -> type[T]:
+def import_class[T](path: str, base: type[T]) -> type[T]:
     """`path` is `module:Class`."""
     module, _, name = path.partition(":")
     try:

@@ -7,7 +7,7 @@ log = logging.getLogger("hemostream")
 """What a job has to say while it runs. The command line prints it."""
 
 
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 """Told how many units are done, and of how many."""
 
 

@@ -68,7 +68,7 @@ def fetch(location: Path | str) -> Path:
 
 
 @contextmanager
-def editing(location: Path | str) -> Iterator["Mirror"]:
+def editing(location: Path | str) -> Iterator[Mirror]:
     """The folder, for the one command that may write to it."""
     mirror = Mirror(Path(location), copy_of(Path(location), "write"))
     with owning(mirror.path), _leased(mirror):
@@ -80,7 +80,7 @@ def editing(location: Path | str) -> Iterator["Mirror"]:
 
 
 @contextmanager
-def _leased(mirror: "Mirror") -> Iterator[None]:
+def _leased(mirror: Mirror) -> Iterator[None]:
     """Each writer keeps a marker in the prefix fresh. Of two that start, at least the later one sees the other's."""
     if not is_remote(mirror.location):
         yield
@@ -134,7 +134,7 @@ def refresh_copies(location: Path) -> None:
 
 
 @contextmanager
-def working_in(location: Path) -> Iterator["Mirror"]:
+def working_in(location: Path) -> Iterator[Mirror]:
     """A worker's part of a folder that its command is editing. Nothing stays on the node."""
     with tempfile.TemporaryDirectory(prefix="hemo") as scratch:
         mirror = Mirror(location, Path(scratch) if is_remote(location) else location)

@@ -4,18 +4,16 @@ import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from .errors import HemostreamError
 
-T = TypeVar("T")
-
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def parse(kind: type[T], values: Mapping[str, Any], noun: str = "setting") -> T:
+def parse[T](kind: type[T], values: Mapping[str, Any], noun: str = "setting") -> T:
     """A settings dataclass from `values`, which may hold numbers as text."""
     try:
         parsed: T = _adapter(kind).validate_python(dict(values))
@@ -25,7 +23,7 @@ def parse(kind: type[T], values: Mapping[str, Any], noun: str = "setting") -> T:
     return parsed
 
 
-def checked(settings: T) -> T:
+def checked[T](settings: T) -> T:
     return parse(type(settings), vars(settings))
 
 

@@ -17,7 +17,7 @@ from PIL import TiffImagePlugin as tiff
 from ..core.arrays import Array
 from .limits import LARGEST_IMAGE
 
-Pixels = NDArray[np.uint8]
+type Pixels = NDArray[np.uint8]
 _IMAGES_AT_ONCE = 256
 
 
@@ -50,7 +50,7 @@ def _in_floats_and_colour(path: Path) -> Image.Image:
     side = max(tags.get(tiff.IMAGEWIDTH, 0), tags.get(tiff.IMAGELENGTH, 0))
     if tags.next or side > LARGEST_IMAGE or tags.get(tiff.SAMPLEFORMAT) != (3, 3, 3):
         raise ValueError
-    values = imagecodecs.imread(path, codec="tiff")
+    values = imagecodecs.imread(path, "tiff")
     by_planes = tags.get(tiff.PLANAR_CONFIGURATION) == 2
     return Image.fromarray(_in_eight_bits(values.transpose(1, 2, 0) if by_planes else values))
 
@@ -72,7 +72,7 @@ def _deep_values(file: Any, path: Path) -> Array | None:
         return None
     import imagecodecs
 
-    values: Array = imagecodecs.imread(path, codec=file.format.lower())
+    values: Array = imagecodecs.imread(path, file.format.lower())
     return values[:, :, :3]
 
 
@@ -100,7 +100,7 @@ def read_images(
     paths: Sequence[Path], read: Callable[[Path], Pixels], skipped: list[str]
 ) -> Iterator[tuple[list[Path], Pixels]]:
     """The images that decode, a few hundred at a time, and a line in `skipped` for each that does not."""
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(8, os.process_cpu_count() or 1)) as pool:
         for start in range(0, len(paths), _IMAGES_AT_ONCE):
             images = {}
             for path, reading in [(path, pool.submit(read, path)) for path in paths[start : start + _IMAGES_AT_ONCE]]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-Cells = NDArray[np.float16 | np.float32]
+type Cells = NDArray[np.float16 | np.float32]
 """One sample's cells: (cells, features), or (cells, channels, height, width) for feature maps.
 
 They are float16, unless that would lose a feature.

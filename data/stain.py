@@ -5,7 +5,7 @@ from PIL import Image
 
 from ..core.arrays import Array
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 """Left, top, right and bottom."""
 
 _GRID = 72

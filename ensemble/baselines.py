@@ -54,10 +54,10 @@ def regressed(table: ImageTable, features: Tensor, metric: str) -> Predictions:
     labels = torch.from_numpy(table.labels)
 
     def predictions(fold: int, penalty: float) -> dict[float, Predictions]:
-        learned, held = np.flatnonzero(~np.isin(table.folds, [fold, TEST])), np.flatnonzero(table.folds == fold)
+        learned, held = torch.from_numpy(~np.isin(table.folds, [fold, TEST])), np.flatnonzero(table.folds == fold)
         model = Logistic.fit(features[learned], labels[learned], len(table.classes), penalty=penalty)
         sizes = torch.bincount(labels[learned], minlength=len(table.classes)).clamp(min=1)
-        logits = model.log_probabilities(features[held])
+        logits = model.log_probabilities(features[torch.from_numpy(held)])
         return {own: table.predictions(held, (logits + own * sizes.log()).softmax(1).numpy()) for own in PRIOR_POWERS}
 
     tried = {penalty: predictions(CHOOSING, penalty) for penalty in PENALTIES}

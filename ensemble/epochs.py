@@ -91,7 +91,7 @@ def _resume(trainer: ImageTrainer, folder: Path) -> list[list[float]]:
     try:
         state = load_tensors(folder / CHECKPOINT)
         trainer.load(state)
-    except (FileNotFoundError, HemostreamError):
+    except FileNotFoundError, HemostreamError:
         return []
     return list(state["curve"].tolist())
 

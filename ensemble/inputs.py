@@ -70,7 +70,7 @@ class Outputs:
     @classmethod
     def of(
         cls, backbone: nn.Module, images: Images, views: int, dtype: torch.dtype, rng: np.random.Generator
-    ) -> "Outputs":
+    ) -> Outputs:
         every = np.arange(len(images.table))
         with distributed.per_rank_rng(rng):
             own, weight = distributed.shard(every)

@@ -38,7 +38,7 @@ class Workspace:
         self.light = settings.size == "light"
         self.dtype = hardware.compute_dtype(settings.precision)
 
-    def learner(self, fit: Fit) -> "Learner":
+    def learner(self, fit: Fit) -> Learner:
         if fit.is_ensemble:
             return WholeEnsemble(self, fit) if fit.whole else EnsembleHead(self, fit)
         if fit.whole:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -106,10 +106,7 @@ def join(branches: Sequence[Classifier], light: bool) -> Classifier:
     return Classifier(Joined(branches), ensemble_head(width, light, classes))
 
 
-Net = TypeVar("Net", bound=nn.Module)
-
-
-def to_channels_last(network: Net) -> Net:
+def to_channels_last[Net: nn.Module](network: Net) -> Net:
     """On the device."""
     network.to(hardware.device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network

@@ -69,7 +69,7 @@ class EnsembleSettings(TrainingSettings, SearchLimits, LabelSettings):
     precision: Literal["auto", "float32", "bfloat16"] = setting("auto", "auto is bfloat16 where the hardware has it")
     seed: int = setting(0, "seed of everything random", ge=0)
 
-    def with_preset(self) -> "EnsembleSettings":
+    def with_preset(self) -> EnsembleSettings:
         preset = PRESETS[self.preset] | given(IMAGE_RECIPES[self.preset], TrainingSettings)
         usual = {name: value for name, value in preset.items() if getattr(self, name) is None}
         return replace(self, networks=list(dict.fromkeys(self.pair or self.networks)), **usual)

@@ -12,7 +12,7 @@ from .metrics import Floats, Metrics, ratio
 from .predictions import Predictions
 
 DRAWS = 1000
-Statistic = Callable[[Predictions, Floats], Floats]
+type Statistic = Callable[[Predictions, Floats], Floats]
 """From predictions and their weights (draws, rows), a score for each draw."""
 
 
@@ -22,7 +22,7 @@ class Estimate:
     draws: Floats
     """The same score on each resample. Estimates from one `Bootstrap` share their resamples."""
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.draws - other.draws)
 
     @property

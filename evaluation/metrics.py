@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .predictions import Predictions
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 LEAST_PROBABILITY = 0.001
 
 

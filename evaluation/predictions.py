@@ -52,7 +52,7 @@ class Predictions:
         return cls(pa.table(columns).cast(schema))
 
     @classmethod
-    def concat(cls, parts: Iterable["Predictions"], schema: Any = STREAM_SCHEMA) -> Self:
+    def concat(cls, parts: Iterable[Predictions], schema: Any = STREAM_SCHEMA) -> Self:
         tables = [part.table for part in parts] or [schema.empty_table()]
         return cls(pa.concat_tables(tables).combine_chunks())
 

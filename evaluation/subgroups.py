@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.values import as_number
 
-Value = dt.date | float | str | None
+type Value = dt.date | float | str | None
 MOST_CATEGORIES = 12
 FEWEST_MEMBERS = 3
 """Of a category. A rarer one tells nothing, and its name may be a patient's."""

@@ -16,7 +16,7 @@ from .tables import MISSING, Table, score
 
 CELLS_FOR, CELLS_AGAINST = 10, 5
 LIKELY, MOST_LIKELY = 0.1, 3
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 
 def index_page(folder: Explanation) -> Page:

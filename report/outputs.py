@@ -20,7 +20,7 @@ from .page import Page
 from .plan import plan_page
 from .simulations import runs_page, search_page
 
-Output = Run | Sweep | Search | Ensemble | PredictionLog | Explanation | Cohort
+type Output = Run | Sweep | Search | Ensemble | PredictionLog | Explanation | Cohort
 _KINDS: dict[object, type[Output]] = {
     "run": Run,
     "sweep": Sweep,

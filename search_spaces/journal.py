@@ -22,7 +22,7 @@ from .space import holds
 from .trials import Trial
 
 STUDY_FILE = "study.log"
-Distributions = dict[str, BaseDistribution]
+type Distributions = dict[str, BaseDistribution]
 
 
 class _Owned(BaseJournalFileLock):

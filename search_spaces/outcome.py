@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from traceback import format_exception
-from typing import Generic, Literal, Protocol, Self, TypeVar
+from typing import Literal, Protocol, Self
 
 from ..core.errors import DoesNotFitError, StorageError, cause_of
 from ..core.files import write_text
@@ -13,14 +13,13 @@ from ..core.files import write_text
 ERRORS = "errors"
 STORAGE_WAITS = (2, 10, 30)
 """Seconds before each new attempt at a task that S3 has failed."""
-Config = TypeVar("Config")
 Status = Literal["complete", "pruned", "does not fit", "failed", "not run"]
 Curve = list[float | None]
 """A trial's scores along the way."""
 
 
 @dataclass(frozen=True)
-class Task(Generic[Config]):
+class Task[Config]:
     name: str
     config: Config
 
@@ -36,7 +35,7 @@ class Point:
     time: float = field(default_factory=time.time)
 
 
-Report = Callable[[Point], None]
+type Report = Callable[[Point], None]
 """All of a task's workers call it together. If the task is stopped, it does not return."""
 
 
@@ -78,10 +77,10 @@ def error_file(task: str | int) -> str:
     return f"{ERRORS}/{task}.txt"
 
 
-Work = Callable[[Config, Report], Outcome]
+type Work[Config] = Callable[[Config, Report], Outcome]
 
 
-def attempt(work: Work[Config], config: Config, report: Report) -> Outcome:
+def attempt[Config](work: Work[Config], config: Config, report: Report) -> Outcome:
     """Work that raises would fail again, and cost its warm worker, so only a worker's death is left to Tune."""
     waits = iter(STORAGE_WAITS)
     while True:
@@ -95,7 +94,7 @@ def attempt(work: Work[Config], config: Config, report: Report) -> Outcome:
             time.sleep(seconds)
 
 
-class Tasks(Protocol[Config]):
+class Tasks[Config](Protocol):
     """The command's side of tasks that run on workers."""
 
     def next(self) -> Task[Config] | None: ...

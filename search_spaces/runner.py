@@ -3,18 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Generic
 
 from ..cluster.job import Job
 from ..core.hardware import computing
 from ..core.plugins import with_given_classes
 from ..core.settings import Params
-from .outcome import Config, Outcome, Point, Stopped, Task, Tasks, Work, attempt, keep_traceback
+from .outcome import Outcome, Point, Stopped, Task, Tasks, Work, attempt, keep_traceback
 from .study import LiveStudy
 from .trials import Trial
 
 
-def run_tasks(job: Job, work: Work[Config], tasks: Tasks[Config]) -> None:
+def run_tasks[Config](job: Job, work: Work[Config], tasks: Tasks[Config]) -> None:
     """Until there is no next one."""
 
     def report(task: Task[Config], point: Point) -> None:
@@ -33,7 +32,7 @@ def run_tasks(job: Job, work: Work[Config], tasks: Tasks[Config]) -> None:
             tasks.finish(task, attempt(work, task.config, partial(report, task)))
 
 
-def run_list(
+def run_list[Config](
     job: Job,
     work: Work[Config],
     tasks: Sequence[Task[Config]],
@@ -46,7 +45,7 @@ def run_list(
         run_tasks(job, work, _Listed(job.out.path, tasks, finished, study, settings or {}))
 
 
-class _Listed(Generic[Config]):
+class _Listed[Config]:
     def __init__(
         self,
         out: Path,

@@ -34,7 +34,7 @@ class Space:
     distributions: dict[str, BaseDistribution]
 
     @classmethod
-    def of(cls, ranges: Params, settings: Params, whole: Collection[str]) -> "Space":
+    def of(cls, ranges: Params, settings: Params, whole: Collection[str]) -> Space:
         """Only the settings named in `whole` get whole numbers, however a range is written."""
         return cls(
             {name: _distribution(name, own, value_of(settings, name), name in whole) for name, own in ranges.items()}

@@ -26,13 +26,13 @@ from ..cluster.resources import Resources
 from ..core import distributed
 from ..core.errors import HemostreamError
 from ..core.progress import quiet
-from .outcome import Config, Outcome, Point, Report, Stopped, Task, Tasks, Work, attempt
+from .outcome import Outcome, Point, Report, Stopped, Task, Tasks, Work, attempt
 
 REPORT_SECONDS = 0.5
 """Tune takes a while over each report, so the points of shorter steps go together."""
 
 
-def run_on_tune(
+def run_on_tune[Config](
     work: Work[Config],
     tasks: Tasks[Config],
     cluster: Cluster,
@@ -103,7 +103,7 @@ def run_on_tune(
         raise HemostreamError("Ray Tune stopped early. Repeat the command to go on.")
 
 
-def _on_train_workers(
+def _on_train_workers[Config](
     work: Work[Config], workers: int, threads: int, gpu: bool, config: Config, report: Report
 ) -> Outcome:
     """Ray Train's reports go one way only, so queues carry the points to this trial, and its answers back."""

@@ -67,7 +67,7 @@ def _columns_of(path: Path) -> list[str]:
             return list(pq.read_schema(path).names)
         with path.open(encoding="utf-8-sig", newline="") as file:
             return next(csv.reader(file), [])
-    except (csv.Error, pa.ArrowException, OSError, ValueError):
+    except csv.Error, pa.ArrowException, OSError, ValueError:
         return []
 
 

@@ -69,7 +69,7 @@ def _typed(value: Any) -> Any:
     """From the command line every value is text."""
     try:
         return ast.literal_eval(value.title() if value in ("true", "false") else value)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return value
 
 

@@ -49,7 +49,7 @@ class Stores:
     explanations: list[Path]
 
     @classmethod
-    def within(cls, folder: Path) -> "Stores":
+    def within(cls, folder: Path) -> Stores:
         runs = list(_marked(folder, CONFIG_FILE, "run"))
         models = {*_marked(folder, model_folder.MANIFEST, "model"), *(run / "model" for run in runs)}
         cohorts = [path for path in _marked(folder, store.MANIFEST, "cohort") if is_cohort(path)]

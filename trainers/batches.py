@@ -74,7 +74,7 @@ def whole(bags: Sequence[Array], index: Array) -> Batch:
     """Every cell of the bags at `index`, padded to the longest."""
     chosen = _of_one_type([bags[i] for i in index])
     sizes = np.array([len(bag) for bag in chosen])
-    cells = _buffer((len(chosen), sizes.max()), chosen[0])
+    cells = _buffer((len(chosen), int(sizes.max())), chosen[0])
     for row, bag in zip(cells, chosen, strict=True):
         row[: len(bag)] = as_tensor(bag)
         row[len(bag) :] = 0
@@ -171,7 +171,7 @@ def drawn_steps(steps: Sequence[Array], loader: Loader, labels: Array, fresh: in
         sizes = [len(index) for index in together]
         masks = [None] * len(sizes) if batch.mask is None else batch.mask.split(sizes)
         own_labels, remembered = (to_device(each).split(sizes) for each in (labels[batch.index], batch.index - fresh))
-        yield from map(Step, batch.cells.split(sizes), masks, own_labels, remembered)
+        yield from map(Step, batch.cells.split(sizes), masks, own_labels, remembered, strict=True)
 
 
 def _with_a_round_length(batch: Batch) -> Batch:

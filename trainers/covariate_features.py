@@ -12,7 +12,7 @@ from ..data.column_names import find_column
 from ..data.values import as_number
 from .memory import Rows
 
-Columns = Mapping[str, str | None]
+type Columns = Mapping[str, str | None]
 """One sample's kept columns."""
 
 MOST_CATEGORIES = 50
@@ -63,7 +63,7 @@ def _centred_indicators(values: Array, learned: Array) -> Tensor:
     common = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
     common = common[counts[common] > 1]
     indicators = values[:, None] == categories[common]
-    shares = counts[common] / max(1, counts[common].sum())
+    shares = counts[common] / max(1, int(counts[common].sum()))
     return torch.from_numpy(np.where(indicators.any(1, keepdims=True), indicators - shares, np.nan))
 
 

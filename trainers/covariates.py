@@ -59,7 +59,7 @@ class CovariateExpert:
         trials = memory.get(TRIALS, Rows())
         if before is not None and memory[VALUES].count:
             known = np.flatnonzero(arrival.labels < before.shape[1])
-            experts = self._experts(memory, before, columns)[known]
+            experts = self._experts(memory, before, columns)[torch.from_numpy(known)]
             trials = with_trials(trials, experts, arrival.labels[known], arrival.serials[known], self._trials_room)
         new = Rows(encoded(columns, self.names), sample=arrival.serials, label=arrival.labels.astype(np.int16))
         values = memory.get(VALUES, Rows()).plus(new)

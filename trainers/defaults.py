@@ -1,7 +1,6 @@
 """Filling in a model's defaults, so that what is stored does not depend on a later version's."""
 
 from dataclasses import asdict, replace
-from typing import TypeVar
 
 from ..core.errors import HemostreamError
 from ..core.settings import given
@@ -10,10 +9,8 @@ from .aggregators import Attention, find_aggregator
 from .registry import find_method, has_network
 from .settings import BagTrainingSettings, ModelSettings
 
-M = TypeVar("M", bound=ModelSettings)
 
-
-def resolved(settings: M) -> M:
+def resolved[M: ModelSettings](settings: M) -> M:
     """With the recipe's values, and with the method's options complete. Raises for what does not exist."""
     options = parse(find_method(settings.method).Options, settings.options, f"{settings.method} option")
     if find_aggregator(settings.training_recipe().aggregator) is not Attention and not has_network(settings.method):

@@ -45,7 +45,7 @@ class Logistic:
         features: Tensor,
         labels: Tensor,
         classes: int,
-        previous: "Logistic | None" = None,
+        previous: Logistic | None = None,
         *,
         fresh: int = 1,
         penalty: float | None = None,

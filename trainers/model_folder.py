@@ -48,14 +48,14 @@ class ModelFolder:
     """Snapshots that are being written or deleted. A killed command may leave them, and no others are ever deleted."""
 
     @classmethod
-    def open(cls, folder: Path) -> "ModelFolder":
+    def open(cls, folder: Path) -> ModelFolder:
         manifest = read_versioned(locate(folder) / MANIFEST, "model", snapshot.FORMAT_VERSION)
         versions = [Version(**entry) for entry in manifest["versions"]]
         barred = Barred.stored(manifest["forgotten"]), Barred(manifest.get("set_aside", {}))
         return cls(locate(folder), versions, manifest["current"], *barred, manifest.get("discarded", []))
 
     @classmethod
-    def open_or_new(cls, folder: Path) -> "ModelFolder":
+    def open_or_new(cls, folder: Path) -> ModelFolder:
         return cls.open(folder) if (folder / MANIFEST).exists() else cls(folder)
 
     def load(self) -> Model:

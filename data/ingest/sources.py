@@ -40,7 +40,7 @@ class Source:
         return next(iter(makers), None)
 
 
-Homes = dict[str, dict[Path, list[Path]]]
+type Homes = dict[str, dict[Path, list[Path]]]
 """By sample id: the file or the folder that is named so, with its files. There should be one."""
 
 

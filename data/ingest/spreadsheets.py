@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ...core.errors import HemostreamError, reason, some
 
-Rows = Iterator[tuple[int, list[str]]]
+type Rows = Iterator[tuple[int, list[str]]]
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """Bytes that are valid UTF-8 are taken for it. In a table of numbers, any reading of a symbol looks as likely."""
 

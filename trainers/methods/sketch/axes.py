@@ -101,7 +101,7 @@ class Axes:
         cells: Array = (coordinates @ self.inverse / self.gain + self.centre).cpu().numpy()
         return cells
 
-    def seen_from(self, other: "Axes") -> tuple[Tensor, Tensor]:
+    def seen_from(self, other: Axes) -> tuple[Tensor, Tensor]:
         """The matrix (width, other's width) and the offset (width,) that turn `other`'s coordinates into these."""
         # A feature that had hardly varied was magnified, and what was made of it then does not extrapolate.
         in_own_units = self.basis * self.gain / other.gain

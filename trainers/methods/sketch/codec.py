@@ -85,7 +85,7 @@ class Codec:
         codes = torch.column_stack([first_bytes, (digits * _GATHER_BITS) >> 56]).to(torch.uint8)
         return Coded(*(part.unflatten(0, cells.shape[:2]).cpu().numpy() for part in (codes, peaks)))
 
-    def decoder(self, size: int) -> "Decoder":
+    def decoder(self, size: int) -> Decoder:
         groups = self._group[:size]
         steps = torch.from_numpy(self._first_step[groups] / 2.0 ** self._digit[:size]).float()
         values = _grouped(self.deviation)[groups] * steps[:, None]

@@ -86,7 +86,7 @@ class ProfileExpert:
     """How many samples have come since it was fitted."""
 
     @classmethod
-    def fit(cls, bags: CodedBags, codec: Codec, classes: int, cells: int, previous: "ProfileExpert | None") -> Self:
+    def fit(cls, bags: CodedBags, codec: Codec, classes: int, cells: int, previous: ProfileExpert | None) -> Self:
         """A `previous` one on the same axes only saves time."""
         profiler = previous.profiler if previous else Profiler.for_axes(codec.deviation)
         profiles = torch.cat([profiler(some) for some in bags.decoded(codec)])
