@@ -47,11 +47,11 @@ def _in_floats_and_colour(path: Path) -> Image.Image:
         tags = tiff.ImageFileDirectory_v2(file.read(8))
         file.seek(tags.next)
         tags.load(file)
-    side = max(tags.get(tiff.IMAGEWIDTH, 0), tags.get(tiff.IMAGELENGTH, 0))
-    if tags.next or side > LARGEST_IMAGE or tags.get(tiff.SAMPLEFORMAT) != (3, 3, 3):
-        raise ValueError
+        side = max(tags.get(tiff.IMAGEWIDTH, 0), tags.get(tiff.IMAGELENGTH, 0))
+        if tags.next or side > LARGEST_IMAGE or tags.get(tiff.SAMPLEFORMAT) != (3, 3, 3):
+            raise ValueError
+        by_planes = tags.get(tiff.PLANAR_CONFIGURATION) == 2
     values = imagecodecs.imread(path, "tiff")
-    by_planes = tags.get(tiff.PLANAR_CONFIGURATION) == 2
     return Image.fromarray(_in_eight_bits(values.transpose(1, 2, 0) if by_planes else values))
 
 

@@ -1,14 +1,18 @@
-"""The convolutional parts of the paper's seven networks. Each takes pixels and gives one vector an image."""
+"""The paper's seven networks and timm's, without their heads. Each takes pixels and gives one vector an image."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool1d
 
+from ..core import hardware
 from ..core.errors import HemostreamError, reason
 from ..data.weights import create_network
-from .settings import TIMM_NAMES
+from .settings import NOT_FROM_TIMM, TIMM_NAMES
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _PLAIN: dict[str, list[Any]] = {  # (channels, kernel, stride), "pool" or "drop"
@@ -20,41 +24,109 @@ _PLAIN: dict[str, list[Any]] = {  # (channels, kernel, stride), "pool" or "drop"
     ],
 }  # fmt: skip
 SMALLEST_IMAGE = {"inception-v3": 75, "alexnet": 63}
-LIGHT_STAGES = (0, 1, 2)
+LIGHT_STAGES = {"inception-v3": 3, "efficientnet-b4": 3, "resnet50": 3, "resnet18": 4}
+_MIRRORED_AXES: tuple[list[int], ...] = ([], [2, 3], [2], [3])
 LIGHT_CHANNELS = {"convpool-cnn": 6, "all-cnn": 6, "nin": 2}
 """What the channels are divided by."""
 
 
 class Backbone(nn.Module):
-    """A `light` one is for a processor: an ImageNet network's early stages, or a narrow network on halved images."""
+    """A `light` one is for a processor: a pretrained network's early layers, or a narrow network on halved images."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, light: bool, pretrained: bool = False, weights: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        light: bool,
+        pretrained: bool = False,
+        weights: str | None = None,
+        *,
+        shape: tuple[int, ...] = (224, 224),
+        turns: int = 1,
+    ) -> None:
+        """A transformer is made for one `shape` of image. Out of training, `turns` mirror images are averaged."""
         super().__init__()
+        self.turns = turns
         self.layers: Any
-        if name in TIMM_NAMES:
-            stages = {"features_only": True, "out_indices": LIGHT_STAGES}
-            if name == "efficientnet-b4":  # By default timm would run its later stages too.
-                stages["feature_cfg"] = {"flatten_sequential": True}
-            options = stages if light else {"num_classes": 0}
-            self.layers = create_network(TIMM_NAMES[name], weights, pretrained=pretrained, **options)
-            self.width: int = sum(self.layers.feature_info.channels()) if light else self.layers.num_features
+        self.width: int
+        statistics = _IMAGENET
+        if name not in NOT_FROM_TIMM:
+            self.layers, self.width = _from_timm(name, light, pretrained, weights, shape)
+            if name not in TIMM_NAMES:
+                statistics = self.layers.pretrained_cfg["mean"], self.layers.pretrained_cfg["std"]
         elif name == "alexnet":
             self.layers, self.width = _alexnet(light, pretrained, weights)
         elif pretrained:
             raise HemostreamError(f"There are no ImageNet weights for {name}.")
         else:
             self.layers, self.width = _plain(name, light)
-        for buffer, values in zip(("mean", "deviation"), _IMAGENET, strict=True):
+        for buffer, values in zip(("mean", "deviation"), statistics, strict=True):
             self.register_buffer(buffer, 255 * torch.tensor(values).view(3, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(images, 3, height, width) from 0 to 255 -> (images, width)"""
+        if self.training or self.turns == 1:
+            return self._pooled(pixels)
+        return torch.stack([self._pooled(pixels.flip(axes)) for axes in _MIRRORED_AXES[: self.turns]]).mean(0)
+
+    def _pooled(self, pixels: Tensor) -> Tensor:
         found = self.layers(((pixels - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last))
         stages = found if isinstance(found, list) else [found]
         return torch.cat([stage.mean((2, 3)) if stage.ndim == 4 else stage for stage in stages], 1).float()
+
+
+@contextmanager
+def unturned(network: nn.Module) -> Iterator[None]:
+    """Inside, the backbones of `network` see each image once."""
+    turns = {own: own.turns for own in network.modules() if isinstance(own, Backbone)}
+    for own in turns:
+        own.turns = 1
+    try:
+        yield
+    finally:
+        for own, before in turns.items():
+            own.turns = before
+
+
+@cache
+def has_batch_normalisation(name: str) -> bool:
+    with torch.device("meta"):
+        return any(isinstance(layer, nn.BatchNorm2d) for layer in Backbone(name, False).modules())
+
+
+def _from_timm(
+    name: str, light: bool, pretrained: bool, weights: str | None, shape: tuple[int, ...]
+) -> tuple[Any, int]:
+    if light and name in LIGHT_STAGES:
+        stages = {"features_only": True, "out_indices": tuple(range(LIGHT_STAGES[name]))}
+        if name == "efficientnet-b4":  # By default timm would run its later stages too.
+            stages["feature_cfg"] = {"flatten_sequential": True}
+        network = create_network(TIMM_NAMES[name], weights, pretrained=pretrained, **stages)
+        return network, sum(network.feature_info.channels())
+    network = create_network(TIMM_NAMES.get(name, name), weights, pretrained=pretrained, num_classes=0)
+    if hasattr(network, "set_input_size"):
+        network.set_input_size(img_size=shape[:2])
+    if name == "dinov2-small":
+        return _Tokens(network, light), 2 * network.num_features
+    return network, network.head_hidden_size
+
+
+class _Tokens(nn.Module):
+    """A vision transformer's class token, and the mean of its patches. A `light` one has half of the blocks."""
+
+    def __init__(self, network: Any, light: bool) -> None:
+        super().__init__()
+        self.network = network
+        if light:
+            network.blocks = network.blocks[: len(network.blocks) // 2]
+
+    def forward(self, images: Tensor) -> Tensor:
+        for block in self.network.blocks:  # On a processor, fused attention makes a training step take 1.4x as long.
+            block.attn.fused_attn = not self.training or hardware.on_gpu()
+        tokens = self.network.forward_features(images)
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 
 
 def _plain(name: str, light: bool) -> tuple[nn.Module, int]:

@@ -1,6 +1,7 @@
 """What an ensemble must beat: logistic regression on a cell's area, and on a frozen network's features."""
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,33 +15,33 @@ from ..evaluation.predictions import Predictions
 from ..search_spaces.outcome import Outcome
 from ..sim.folder import PREDICTIONS_FILE
 from ..trainers.logistic import Logistic
-from .backbones import Backbone
+from .fit import file_name
 from .folds import CHOOSING, TEST
 from .image_table import ImageTable
 from .inputs import Images, infer
-from .learners import Workspace
+from .learners import Workspace, backbone_of
 from .networks import to_channels_last
-from .settings import EnsembleSettings, Network
+from .settings import EnsembleSettings
 
 PENALTIES = (1e4, 1e3, 1e2, 1e1, 1.0)
 PRIOR_POWERS = (0.0, 0.5, 1.0)
 """A class's probability is multiplied by its size to one of these."""
 
 
-def baseline_name(network: Network | None) -> str:
+def baseline_name(network: str | None) -> str:
     return f"linear on frozen {network}" if network else "cell area"
 
 
-def baseline_folder(network: Network | None) -> Path:
-    return Path("fits", baseline_name(network).replace(" ", "-"))
+def baseline_folder(network: str | None) -> Path:
+    return Path("fits", file_name(baseline_name(network)))
 
 
-def run_baseline(settings: EnsembleSettings, out: Path, network: Network | None) -> Outcome:
+def run_baseline(settings: EnsembleSettings, out: Path, network: str | None) -> Outcome:
     """On the features of the whole of `network`, or without one on the area."""
     workspace = Workspace(settings, out)
     table, every = workspace.table, np.arange(len(workspace.table))
     if network:
-        backbone = to_channels_last(Backbone(network, False, True, settings.weights.get(network)))
+        backbone = to_channels_last(backbone_of(replace(settings, size="full", turns=1), network, True))
         features = infer(backbone, Images(table, 0), every, workspace.dtype).cpu()
     else:
         features = torch.tensor([[cell_area(table.pixels(every[at : at + 1])[0]) ** 0.5] for at in every])

@@ -1,7 +1,7 @@
 """A trained ensemble on disk, as a classifier of cell images and as an encoder for cohorts."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +17,11 @@ from ..core.tensors import load_tensors, save_tensors
 from ..data.crops import Crop
 from ..data.images import Pixels
 from .backbones import Backbone
+from .image_table import ImageTable
 from .inputs import on_device
 from .manifest import ENSEMBLE, MANIFEST, subject_hashes
 from .networks import Classifier, branch, join, to_channels_last
+from .settings import EnsembleSettings
 
 FORMAT_VERSION = 2
 WEIGHTS = "weights.safetensors"
@@ -44,20 +46,15 @@ def _renamed(name: str) -> str:
 
 
 def save_classifier(
-    folder: Path,
-    network: Classifier,
-    pair: Sequence[str],
-    light: bool,
-    classes: list[str],
-    crop: Crop,
-    subjects: Iterable[str | None],
+    folder: Path, network: Classifier, pair: Sequence[str], settings: EnsembleSettings, table: ImageTable
 ) -> None:
-    """Of the `subjects` whose images it has seen, only hashes are kept."""
+    """Of the subjects whose images it has seen, only hashes are kept."""
     folder.mkdir(exist_ok=True)
     (folder / MANIFEST).unlink(missing_ok=True)
     save_tensors(folder / WEIGHTS, network.state_dict())
-    manifest = {"pair": pair, "light": light, "classes": classes, "crop": asdict(crop)}
-    manifest["subjects"] = subject_hashes(subjects)
+    manifest = {"pair": pair, "light": settings.size == "light", "classes": table.classes, "crop": asdict(table.crop)}
+    manifest |= {"turns": settings.turns, "by_votes": settings.search == "votes"}
+    manifest["subjects"] = subject_hashes(table.index["subject"].to_pylist())
     manifest["digest"] = file_digest(folder / WEIGHTS)
     write_json(folder / MANIFEST, {"format": "classifier", "format_version": FORMAT_VERSION, **manifest})
 
@@ -70,7 +67,12 @@ class CellClassifier:
         crop = Crop(**manifest["crop"])
         light = manifest["light"]
         self.read = crop.read
-        network = join([branch(Backbone(name, light), True, len(self.classes)) for name in manifest["pair"]], light)
+        backbones = [
+            Backbone(name, light, shape=crop.shape, turns=manifest.get("turns", 1)) for name in manifest["pair"]
+        ]
+        network = join(
+            [branch(own, True, len(self.classes)) for own in backbones], light, manifest.get("by_votes", False)
+        )
         network.load_state_dict(load_weights(folder))
         self._loaded = network.eval()
         content = hashlib.sha256(repr(crop).encode() + (folder / WEIGHTS).read_bytes()).hexdigest()[:32]
@@ -87,13 +89,12 @@ class CellClassifier:
         return to_channels_last(self._loaded)
 
     def __call__(self, images: Pixels) -> Array:
-        """(images, features): what the ensemble's dense layers are given."""
-        head = self._network.head
-        return ((self._outputs(images) - head.centre) / head.spread).cpu().numpy()
+        """(images, features): the two branches' outputs."""
+        return self._network.features(self._outputs(images)).cpu().numpy()
 
     @torch.no_grad()
     def probabilities(self, images: Pixels) -> Array:
-        return self._network.head(self._outputs(images)).softmax(1).cpu().numpy()  # type: ignore[no-any-return]
+        return self._network.classify(self._outputs(images)).softmax(1).cpu().numpy()
 
     @torch.no_grad()
     def _outputs(self, images: Pixels) -> torch.Tensor:

@@ -11,11 +11,11 @@ import torch
 from ..core import graphs, hardware
 from ..search_spaces.outcome import Outcome
 from ..trainers.recipes import TrainingSettings
-from .backbones import Backbone
-from .folds import TEST_SHARE
+from .fit import Fit, excited_count
+from .folds import CHOOSING, TEST_SHARE
 from .image_trainer import ImageTrainer
 from .inputs import Images, Outputs, infer
-from .learners import Workspace
+from .learners import Workspace, backbone_of
 from .networks import branch, ensemble_head, to_channels_last
 from .recipes import HEAD_TRAINING
 from .settings import EnsembleSettings
@@ -42,7 +42,7 @@ def timed(settings: EnsembleSettings, out: Path, name: str) -> Outcome:
     rng = np.random.default_rng(0)
     rows = np.arange(min(recipe.batch_size, len(table)))
     images = Images(table, 0)
-    backbone = Backbone(name, workspace.light)
+    backbone = backbone_of(settings, name, False)
     network = to_channels_last(branch(backbone, True, workspace.classes))
     whole = ImageTrainer(network, images, table.labels, rows, recipe, dtype)
     head = ensemble_head(2 * backbone.width, workspace.light, workspace.classes).to(hardware.device())
@@ -68,17 +68,23 @@ def _seconds(work: Callable[[], torch.Tensor], repeats: int) -> float:
 def minutes(settings: EnsembleSettings, images: int, costs: Mapping[str, Costs], slots: int) -> tuple[float, float]:
     """If the cheapest networks win, and if the dearest do."""
     trained = images * (1 - TEST_SHARE) * (1 - 1 / settings.folds)
+    by_votes = settings.search == "votes"
 
     def head(name: str, training: TrainingSettings) -> float:
         recipe = settings.recipe(training)
         return recipe.epochs * trained / recipe.batch_size * costs[name].head_step
 
-    def alone(name: str, excited: bool) -> float:
+    def alone(fit: Fit) -> float:
+        (name,) = fit.networks
         outputs = images * (settings.views or 1) * costs[name].infer_image
-        if settings.is_frozen(name):
-            return head(name, HEAD_TRAINING) + (0 if excited else outputs)
-        epoch = trained * (costs[name].train_image + costs[name].infer_image / (settings.folds - 1))
-        return settings.recipe().epochs * epoch + (outputs if excited else 0)
+        if not fit.whole:
+            return head(name, HEAD_TRAINING) + (0 if fit.excited else outputs)
+        scoring = trained * costs[name].infer_image / (settings.folds - 1)
+        epoch = trained * costs[name].train_image + scoring / (settings.turns or 1)
+        return fit.recipe.epochs * epoch + scoring + (outputs if fit.excited and not by_votes else 0)
+
+    def in_full(name: str) -> float:
+        return alone(Fit.of_network(settings, name, True, CHOOSING))
 
     def joined(pair: list[str]) -> float:
         if settings.search != "whole":
@@ -86,12 +92,12 @@ def minutes(settings: EnsembleSettings, images: int, costs: Mapping[str, Costs],
         return settings.recipe(TYPICAL_TRIAL).epochs * trained * sum(costs[name].train_image for name in pair)
 
     def total(ranked: list[str]) -> float:
-        seconds = sum(alone(name, False) for name in ranked)
-        seconds += sum(alone(name, True) for name in ranked[:4])
+        seconds = sum(alone(Fit.of_candidate(settings, name, 2)) for name in ranked)
+        seconds += sum(alone(Fit.of_candidate(settings, name, 3)) for name in ranked[: excited_count(settings)])
         seconds += 6 * head(ranked[0], HEAD_TRAINING)
-        seconds += settings.folds * sum(alone(name, True) for name in ranked[:2])
+        seconds += (settings.folds + by_votes) * sum(map(in_full, ranked[:2]))
         seconds += (UNPRUNED_SHARE * settings.trials + settings.folds + 1) * joined(ranked[:2])
         return (seconds / slots + STARTING_SECONDS) / 60
 
-    cheapest_first = sorted(costs, key=lambda name: alone(name, True))
+    cheapest_first = sorted(costs, key=in_full)
     return total(cheapest_first), total(cheapest_first[::-1])

@@ -21,6 +21,7 @@ from ..evaluation.predictions import Predictions
 from ..search_spaces.outcome import Curve, Outcome, Point, Report
 from ..search_spaces.search import curve_tag
 from ..sim.folder import PREDICTIONS_FILE
+from .backbones import unturned
 from .fit import Fit
 from .folder import CURVES_FILE, scores_of
 from .folds import TEST
@@ -100,7 +101,8 @@ def _validation(trainer: ImageTrainer, table: ImageTable, fold: int) -> tuple[fl
     """Loss and accuracy. The test set is not looked at on the way."""
     if fold == TEST or not distributed.is_rank_zero():
         return math.nan, math.nan
-    rows, logits = _held_out(trainer, table, fold)
+    with unturned(trainer.network):
+        rows, logits = _held_out(trainer, table, fold)
     labels = torch.from_numpy(table.labels[rows])
     accuracy = (logits.argmax(1) == labels).float().mean()
     return float(cross_entropy(logits, labels)), float(accuracy)

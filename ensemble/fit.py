@@ -1,15 +1,20 @@
 """A fit: one training of one network, or of the ensemble of two."""
 
 import hashlib
+import math
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from .folds import TEST
+from .backbones import has_batch_normalisation
+from .folds import CHOOSING, TEST
 from .recipes import HEAD_TRAINING, ImageRecipe
-from .settings import EnsembleSettings
+from .settings import NOT_FROM_TIMM, EnsembleSettings
 
-ALEXNET_RATE = 3e-4
+ALEXNET_RATE, TRANSFORMER_RATE = 3e-4, 2e-4
+EPOCH_SHARES = {2: 1 / 8, 3: 1 / 4}
+"""Successive halving: the share of its epochs that a candidate gets in each step that chooses."""
 _ALWAYS_HASHED = (
     "epochs", "batch_size", "learning_rate", "decay", "balance", "colour_jitter", "weight_decay", "dropout"
 )  # fmt: skip
@@ -32,7 +37,20 @@ class Fit:
         recipe = settings.recipe(HEAD_TRAINING if frozen else None)
         if name == "alexnet" and not frozen:  # It has no batch normalisation, and its units die at the others' rate.
             recipe = replace(recipe, learning_rate=min(recipe.learning_rate, ALEXNET_RATE))
+        elif name not in NOT_FROM_TIMM and not frozen and not has_batch_normalisation(name):
+            # A transformer forgets its pretraining at that rate, and needs fewer of its dearer epochs.
+            rate = min(recipe.learning_rate, TRANSFORMER_RATE)
+            recipe = replace(recipe, learning_rate=rate, epochs=math.ceil(recipe.epochs / 2))
         return cls([name], excited, fold, recipe, not frozen)
+
+    @classmethod
+    def of_candidate(cls, settings: EnsembleSettings, name: str, step: int) -> Self:
+        """For step 2 or 3. Where these networks' outputs are not joined later, a short training serves to rank them."""
+        fit = cls.of_network(settings, name, step == 3, CHOOSING)
+        if settings.search != "votes" or not fit.whole:
+            return fit
+        epochs = min(fit.recipe.epochs, math.ceil(settings.recipe().epochs * EPOCH_SHARES[step]))
+        return replace(fit, recipe=replace(fit.recipe, epochs=epochs))
 
     @property
     def is_ensemble(self) -> bool:
@@ -51,4 +69,14 @@ class Fit:
         identity = {"networks": self.networks, "excited": self.excited, "fold": self.fold}
         identity |= {"training": hashed, "whole": self.whole}
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:6]
-        return Path("fits", f"{self.model}-{'test' if self.fold == TEST else self.fold}-{digest}")
+        return Path("fits", f"{file_name(self.model)}-{'test' if self.fold == TEST else self.fold}-{digest}")
+
+
+def file_name(model: str) -> str:
+    """A network's name on a hub holds a colon and a slash."""
+    return re.sub(r"[^\w.+-]", "-", model)
+
+
+def excited_count(settings: EnsembleSettings) -> int:
+    """How many networks go on to step 3: the paper's four or, with halving, half. Three leave a choice of pair."""
+    return max(3, len(settings.candidates) // 2) if settings.search == "votes" else 4

@@ -1,7 +1,7 @@
 """Training one image classifier, epoch by epoch."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,14 @@ class ImageTrainer:
     """`network` learns the images at `rows`. An epoch follows from the state and the seed alone, so it can resume."""
 
     def __init__(
-        self, network: nn.Module, inputs: Inputs, labels: Array, rows: Array, recipe: ImageRecipe, dtype: torch.dtype
+        self,
+        network: nn.Module,
+        inputs: Inputs,
+        labels: Array,
+        rows: Array,
+        recipe: ImageRecipe,
+        dtype: torch.dtype,
+        rate_shares: Sequence[float] | None = None,
     ) -> None:
         self.network = network
         self.inputs = inputs
@@ -35,7 +42,7 @@ class ImageTrainer:
         sizes = np.bincount(labels[rows], minlength=labels.max() + 1)
         weights = np.maximum(1, sizes) ** -float(recipe.balance)
         self._class_weights = to_device((weights / weights[labels[rows]].mean()).astype(np.float32))
-        self._optimiser = Optimiser(list(network.parameters()), recipe)
+        self._optimiser = Optimiser(list(network.parameters()), recipe, rate_shares)
         self._scores = torch.zeros(2, device=hardware.device())
         self._graphs = Graphs()
 
@@ -50,8 +57,7 @@ class ImageTrainer:
             with distributed.per_rank_rng(rng), torch.random.fork_rng([hardware.device()] if hardware.on_gpu() else []):
                 torch.manual_seed(int(rng.integers(2**63)))  # For dropout.
                 for at, index in enumerate(steps):
-                    left = 1 - (self.done + at / len(steps)) / recipe.epochs if recipe.decay else 1
-                    totals += self.step(index, rng, left)
+                    totals += self.step(index, rng, recipe.rate_factor((self.done + at / len(steps)) / recipe.epochs))
             self._agree_on_statistics()
             loss, accuracy = (totals / len(steps)).tolist()
             if not math.isfinite(loss):

@@ -12,6 +12,9 @@ from torch import Tensor
 from ..core import hardware
 from ..core.s3 import fetch
 from ..core.tensors import load_tensors
+from ..data.crops import Crop
+from ..evaluation.predictions import Predictions
+from ..sim.folder import PREDICTIONS_FILE
 from ..trainers.network import seeded
 from .backbones import Backbone
 from .classifier import WEIGHTS, load_weights
@@ -21,10 +24,32 @@ from .folds import TEST
 from .image_table import ImageTable
 from .image_trainer import ImageTrainer
 from .inputs import Images, Outputs
-from .networks import Classifier, Head, branch, ensemble_head, join, to_channels_last
-from .settings import EnsembleSettings, Network
+from .networks import (
+    Classifier,
+    Head,
+    branch,
+    ensemble_head,
+    join,
+    rates_by_depth,
+    to_channels_last,
+    vote_head,
+    votes_of,
+)
+from .records import FIT_PREDICTIONS
+from .settings import EnsembleSettings
 
 OUTPUTS = "outputs.safetensors"
+
+
+def image_shape(settings: EnsembleSettings) -> tuple[int, int, int]:
+    return Crop(settings.crop or "cell", settings.image_size or 0).shape
+
+
+def backbone_of(settings: EnsembleSettings, name: str, pretrained: bool) -> Backbone:
+    """With `pretrained`, it gets its published weights if the settings say so."""
+    pretrained = pretrained and settings.is_pretrained(name)
+    light, weights = settings.size == "light", settings.weights.get(name)
+    return Backbone(name, light, pretrained, weights, shape=image_shape(settings), turns=settings.turns or 1)
 
 
 class Workspace:
@@ -38,7 +63,13 @@ class Workspace:
         self.light = settings.size == "light"
         self.dtype = hardware.compute_dtype(settings.precision)
 
+    def predictions(self, fit: Fit) -> Predictions:
+        """Of a finished fit, for its held-out fold."""
+        return Predictions.read(fetch(self.out / fit.folder) / PREDICTIONS_FILE, FIT_PREDICTIONS)
+
     def learner(self, fit: Fit) -> Learner:
+        if fit.is_ensemble and self.settings.search == "votes":
+            return EnsembleOfVotes(self, fit)
         if fit.is_ensemble:
             return WholeEnsemble(self, fit) if fit.whole else EnsembleHead(self, fit)
         if fit.whole:
@@ -68,10 +99,12 @@ class Learner(ABC):
     def _stored_weights(self) -> dict[str, Tensor]:
         return load_weights(fetch(self.workspace.out / self.fit.folder))
 
-    def _on_images(self, network: Classifier) -> ImageTrainer:
+    def _on_images(self, network: Classifier, rate_shares: list[float] | None = None) -> ImageTrainer:
         network.head.dropout.p = self.fit.recipe.dropout
         labels, dtype = self.workspace.table.labels, self.workspace.dtype
-        return ImageTrainer(to_channels_last(network), self.images, labels, self.rows, self.fit.recipe, dtype)
+        return ImageTrainer(
+            to_channels_last(network), self.images, labels, self.rows, self.fit.recipe, dtype, rate_shares
+        )
 
     def _on_outputs(self, head: Head, outputs: Outputs) -> ImageTrainer:
         """In float32, since casts would outweigh the dense layers' work."""
@@ -102,12 +135,8 @@ class Branch(Learner):
         return head.to(hardware.device()).embed(outputs.values)
 
     def _new_network(self, pretrained: bool) -> Classifier:
-        settings, (name,) = self.workspace.settings, self.fit.networks
-        pretrained = pretrained and name in settings.pretrained
-        weights = settings.weights.get(cast(Network, name)) if pretrained else None
-        return branch(
-            Backbone(name, self.workspace.light, pretrained, weights), self.fit.excited, self.workspace.classes
-        )
+        backbone = backbone_of(self.workspace.settings, self.fit.networks[0], pretrained)
+        return branch(backbone, self.fit.excited, self.workspace.classes)
 
     def _computed_outputs(self, network: Classifier, rng: np.random.Generator) -> Outputs:
         views = self.workspace.settings.views or 1
@@ -120,10 +149,15 @@ class WholeNetwork(Branch):
     def start(self, rng: np.random.Generator) -> ImageTrainer:
         with seeded(rng):
             self._network = self._new_network(pretrained=True)
-        return self._on_images(self._network)
+        recipe = self.fit.recipe
+        if not recipe.head_rate or not self.workspace.settings.is_pretrained(self.fit.networks[0]):
+            return self._on_images(self._network)
+        self._network.head.start_at_zero()  # A random head's first gradients would undo the pretraining.
+        head_share = recipe.head_rate / recipe.learning_rate
+        return self._on_images(self._network, rates_by_depth(self._network, recipe.stem_share, head_share))
 
     def files(self) -> dict[str, Mapping[str, Tensor]]:
-        if not self.fit.excited:
+        if not self.fit.excited or self.workspace.settings.search == "votes":
             return {WEIGHTS: self._network.state_dict()}
         outputs = self._computed_outputs(self._network, np.random.default_rng(self.workspace.settings.seed))
         return {OUTPUTS: {"values": outputs.values}, WEIGHTS: self._network.state_dict()}
@@ -180,7 +214,8 @@ class Pair(Learner):
         return [cast(Branch, self.workspace.learner(fit)) for fit in fits]
 
     def _joined(self) -> Classifier:
-        return join([own.trained() for own in self._branches()], self.workspace.light)
+        by_votes = self.workspace.settings.search == "votes"
+        return join([own.trained() for own in self._branches()], self.workspace.light, by_votes)
 
     def _branch_outputs(self) -> Outputs:
         return Outputs(torch.cat([own.excited_outputs() for own in self._branches()], 2))
@@ -197,6 +232,28 @@ class EnsembleHead(Pair):
 
     def files(self) -> dict[str, Mapping[str, Tensor]]:
         return {WEIGHTS: self._head.state_dict(prefix="head.")}
+
+
+class EnsembleOfVotes(Pair):
+    """Stacking: the dense layers learn from each image's votes by the branches that held out that image's fold."""
+
+    def start(self, rng: np.random.Generator) -> ImageTrainer:
+        with seeded(rng):
+            self._head = vote_head(self.workspace.light, self.workspace.classes)
+        votes = torch.cat([self._held_out_votes(name) for name in self.fit.networks], 1)
+        return self._on_outputs(self._head, Outputs(votes[None].to(hardware.device())))
+
+    def files(self) -> dict[str, Mapping[str, Tensor]]:
+        return {WEIGHTS: self._head.state_dict(prefix="head.")}
+
+    def _held_out_votes(self, name: str) -> Tensor:
+        """(images, classes). The test set's are read only by the fit that scores it."""
+        settings, folds = self.workspace.settings, torch.tensor(self.workspace.table.folds)
+        votes = torch.zeros(len(folds), self.workspace.classes)
+        for fold in {*range(settings.folds), self.fit.fold}:
+            rows = self.workspace.predictions(Fit.of_network(settings, name, True, fold))
+            votes[folds == fold] = votes_of(torch.tensor(rows.column("probabilities")))
+        return votes
 
 
 class WholeEnsemble(Pair):

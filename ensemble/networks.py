@@ -11,6 +11,7 @@ from ..core import hardware
 from .backbones import Backbone
 
 SE_RATIO = 16
+RATE_STEPS = 6
 DENSE = (512, 256, 128)
 LIGHT_DENSE = (128, 64, 32)
 
@@ -54,6 +55,10 @@ class Head(nn.Module):
         self.centre.copy_(outputs.mean(0))
         self.spread.copy_(spread + 0.05 * spread.mean() + 1e-6)
 
+    def start_at_zero(self) -> None:
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
     def embed(self, outputs: Tensor) -> Tensor:
         hidden: Tensor = self.hidden(self.dropout((outputs - self.centre) / self.spread))
         return hidden.float()
@@ -63,6 +68,23 @@ class Head(nn.Module):
         return logits.float()
 
 
+class VoteHead(Head):
+    """On two branches' votes, which are log-probabilities. It starts as their mean, which dense layers then correct."""
+
+    def __init__(self, dense: Sequence[int], classes: int) -> None:
+        super().__init__(2 * classes, dense, True, classes)
+        self.trust = nn.Parameter(torch.full((2, 1), 0.5))
+        self.start_at_zero()
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return (outputs.view(len(outputs), 2, -1) * self.trust).sum(1) + super().forward(outputs)
+
+
+def votes_of(probabilities: Tensor) -> Tensor:
+    """No branch is so sure that the other cannot outvote it."""
+    return probabilities.clamp(min=1e-6).log()
+
+
 class Classifier(nn.Module):
     def __init__(self, backbone: nn.Module, head: Head) -> None:
         super().__init__()
@@ -70,8 +92,15 @@ class Classifier(nn.Module):
         self.head = head
 
     def forward(self, pixels: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.backbone(pixels))
+        return self.classify(self.backbone(pixels))
+
+    def classify(self, outputs: Tensor) -> Tensor:
+        logits: Tensor = self.head(outputs)
         return logits
+
+    def features(self, outputs: Tensor) -> Tensor:
+        """What it gives as an encoder."""
+        return (outputs - self.head.centre) / self.head.spread
 
 
 class Joined(nn.Module):
@@ -92,6 +121,18 @@ class Joined(nn.Module):
         )
 
 
+class Voting(Classifier):
+    """Each of the joined branches classifies, and the head weighs their votes."""
+
+    def classify(self, outputs: Tensor) -> Tensor:
+        heads = cast(Sequence[Head], self.backbone.heads)
+        parts = zip(heads, outputs.split([head.width for head in heads], 1), strict=True)
+        return super().classify(torch.cat([votes_of(head.output(own).float().softmax(1)) for head, own in parts], 1))
+
+    def features(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+
 def branch(backbone: Backbone, excited: bool, classes: int) -> Classifier:
     return Classifier(backbone, Head(backbone.width, (), excited, classes))
 
@@ -100,10 +141,22 @@ def ensemble_head(width: int, light: bool, classes: int) -> Head:
     return Head(width, LIGHT_DENSE if light else DENSE, True, classes)
 
 
-def join(branches: Sequence[Classifier], light: bool) -> Classifier:
-    width = sum(own.head.width for own in branches)
+def vote_head(light: bool, classes: int) -> VoteHead:
+    return VoteHead(LIGHT_DENSE if light else DENSE, classes)
+
+
+def join(branches: Sequence[Classifier], light: bool, by_votes: bool = False) -> Classifier:
     classes = branches[0].head.output.out_features
-    return Classifier(Joined(branches), ensemble_head(width, light, classes))
+    if by_votes:
+        return Voting(Joined(branches), vote_head(light, classes))
+    return Classifier(Joined(branches), ensemble_head(sum(own.head.width for own in branches), light, classes))
+
+
+def rates_by_depth(network: Classifier, stem_share: float, head_share: float) -> list[float]:
+    """A share of the learning rate for each weight. Through the backbone it grows in steps, from `stem_share` to 1."""
+    count = len(list(network.backbone.parameters()))
+    depths = [at * RATE_STEPS // count / (RATE_STEPS - 1) for at in range(count)]
+    return [stem_share ** (1 - depth) for depth in depths] + [head_share for _ in network.head.parameters()]
 
 
 def to_channels_last[Net: nn.Module](network: Net) -> Net:

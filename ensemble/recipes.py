@@ -15,9 +15,19 @@ class ImageRecipe(Training):
     balance: float = setting(0.5, "a class's loss is weighted by its size to the power of minus this", ge=0)
     colour_jitter: float = setting(0.1, "standard deviation of an image's random brightness", ge=0)
     dropout: float = setting(0.2, "of the convolutional outputs", ge=0, lt=1)
+    warm_up: float = setting(0.0, "the share of the steps over which the learning rate first rises", ge=0, lt=1)
+    stem_share: float = setting(1.0, "the first layers of a pretrained network learn at this share of the rate", gt=0)
+    head_rate: float | None = setting(None, "a pretrained network's head starts at 0, and learns at this rate", gt=0)
+
+    def rate_factor(self, done: float) -> float:
+        """When this share of the steps is `done`."""
+        if done < self.warm_up:
+            return done / self.warm_up
+        return (1 - done) / (1 - self.warm_up) if self.decay else 1
 
 
 IMAGE_RECIPES = {
+    "tuned": ImageRecipe(epochs=8, learning_rate=4e-3, colour_jitter=0.05, warm_up=0.1, stem_share=0.3, head_rate=1e-3),
     "quick": ImageRecipe(epochs=6, learning_rate=3e-3),
     # The paper names no schedule, class weights or regularisation.
     "paper": ImageRecipe(

@@ -3,10 +3,11 @@
 from dataclasses import asdict, fields
 from pathlib import Path
 
+import torch
 import yaml
 
 from ..cluster.job import Job
-from ..core.errors import HemostreamError, refuse, some
+from ..core.errors import HemostreamError, reason, refuse, some
 from ..core.files import amend, claim, read_json, require_empty, write_json, write_text
 from ..core.progress import Progress, log
 from ..core.validation import checked, parse
@@ -15,11 +16,12 @@ from ..search_spaces.folder import BEST_FILE
 from ..search_spaces.settings import SearchLimits
 from ..search_spaces.space import Space, ranges_with, whole_settings
 from ..sim.folder import CONFIG_FILE, SUMMARY_FILE, library_versions
-from .backbones import SMALLEST_IMAGE, Backbone
+from .backbones import SMALLEST_IMAGE
 from .folder import FORMAT_VERSION, IMAGES, Ensemble
 from .folds import assign_folds
 from .image_table import ImageTable, write_images, write_index
 from .labelled_images import ImageFolder
+from .learners import backbone_of, image_shape
 from .recipes import PAPER_OPTIMUM, ImageRecipe
 from .settings import STEPS, EnsembleSettings, LabelSettings
 from .steps import Steps
@@ -30,15 +32,15 @@ _FREE_TO_CHANGE = {"steps", "weights", *(field.name for field in fields(SearchLi
 
 def checked_space(settings: EnsembleSettings) -> Space:
     """What step 5 searches. Finds the mistakes in `settings` that need no image."""
-    if len(settings.networks) < 2 or (settings.pair and len(settings.pair) != 2):
+    if len(settings.candidates) < 2 or (settings.pair and len(settings.pair) != 2):
         raise HemostreamError("An ensemble joins two different networks.")
     if not set(settings.steps or []) <= set(range(1, len(STEPS) + 1)):
         raise HemostreamError(f"The steps are numbered 1 to {len(STEPS)}.")
-    side = min(Crop(settings.crop or "cell", settings.image_size or 0).shape[:2])
-    too_small = [name for name in settings.networks if side < SMALLEST_IMAGE.get(name, 0)]
+    side = min(image_shape(settings)[:2])
+    too_small = [name for name in settings.candidates if side < SMALLEST_IMAGE.get(name, 0)]
     problems = [f"{name} needs {SMALLEST_IMAGE[name]} px" for name in too_small]
     problems += [
-        f"{name} has weights, but is not pretrained" for name in settings.weights if name not in settings.pretrained
+        f"{name} has weights, but is not pretrained" for name in settings.weights if not settings.is_pretrained(name)
     ]
     refuse("These settings do not go together:", problems)
     checked(settings.recipe())
@@ -58,11 +60,11 @@ def run_ensemble(
     notes = {"images": str(images.root), "images_digest": digest, **library_versions()}
     if not (out / CONFIG_FILE).exists():  # The folder is claimed only once the settings have proved usable.
         require_empty(out, but=IMAGES)
-        for name in set(settings.networks) & set(settings.pretrained):
-            Backbone(name, settings.size == "light", True, settings.weights.get(name))
+        for name in settings.candidates:
+            _try_out(settings, name)
         notes |= _read_images(out / IMAGES, images, settings, progress)
     identity = {"settings": fixed, "images_fingerprint": images.fingerprint()}
-    claim(out / CONFIG_FILE, "ensemble", FORMAT_VERSION, identity, notes, beside=IMAGES)
+    claim(out / CONFIG_FILE, "ensemble", FORMAT_VERSION, identity, notes, beside=IMAGES, assumed={"turns": 1})
     if read_json(out / CONFIG_FILE).get("images_digest", digest) != digest:  # Release 0.3.0 recorded none.
         raise HemostreamError(f"Images in {images.root} have changed since {out} was started. Choose another --out.")
     table = ImageTable(out / IMAGES)
@@ -75,6 +77,17 @@ def run_ensemble(
         write_text(out / BEST_FILE, yaml.safe_dump(fixed | {"trials": 1, "space": point}))
     write_json(out / SUMMARY_FILE, asdict(result.summary()))
     return result
+
+
+@torch.no_grad()
+def _try_out(settings: EnsembleSettings, name: str) -> None:
+    """This also downloads its weights, before the workers all ask for them."""
+    backbone = backbone_of(settings, name, True).eval()
+    height, width, _ = image_shape(settings)
+    try:
+        backbone(torch.zeros(1, 3, height, width))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise HemostreamError(f"{name} cannot take images of {height} px ({reason(error)}). Change --image-size.") from error
 
 
 def _read_images(

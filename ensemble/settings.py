@@ -1,8 +1,8 @@
-"""The settings of `ensemble` and `tune ensemble`, and their two presets."""
+"""The settings of `ensemble` and `tune ensemble`, and their presets."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from ..core.settings import Params, Settings, given, same_as, setting
 from ..data.ingest.settings import IngestSettings, Split
@@ -14,16 +14,24 @@ STEPS = (
     "read the images", "train the networks", "add squeeze-and-excitation", "join the best two", "search",
     "cross-validate and test", "report",
 )  # fmt: skip
-Network = Literal["inception-v3", "efficientnet-b4", "resnet50", "alexnet", "all-cnn", "convpool-cnn", "nin"]
-NETWORKS: tuple[Network, ...] = get_args(Network)
+PAPER_NETWORKS = ("inception-v3", "efficientnet-b4", "resnet50", "alexnet", "all-cnn", "convpool-cnn", "nin")
+NOT_FROM_TIMM = ("alexnet", "all-cnn", "convpool-cnn", "nin")
 TIMM_NAMES = {
     "inception-v3": "inception_v3.tv_in1k",
     "efficientnet-b4": "efficientnet_b4.ra2_in1k",
     "resnet50": "resnet50.a1_in1k",
+    "resnet18": "resnet18.a1_in1k",
+    "dinov2-small": "vit_small_patch14_dinov2.lvd142m",
 }
+_QUICK: Params = {
+    "networks": PAPER_NETWORKS, "crop": "cell", "image_size": 96, "size": "light", "tuning": "frozen", "search": "head",
+    "views": 2, "turns": 1,
+}  # fmt: skip
+_TUNED_NETWORKS = ("dinov2-small", "resnet18", "resnet50", "inception-v3")
 PRESETS: dict[str, Params] = {
-    "quick": {"crop": "cell", "image_size": 96, "size": "light", "tuning": "frozen", "search": "head", "views": 2},
-    "paper": {"crop": "paper", "image_size": 250, "size": "full", "tuning": "all", "search": "whole", "views": 2},
+    "tuned": _QUICK | {"networks": _TUNED_NETWORKS, "image_size": 98, "tuning": "all", "search": "votes", "turns": 4},
+    "quick": _QUICK,
+    "paper": _QUICK | {"crop": "paper", "image_size": 250, "size": "full", "tuning": "all", "search": "whole"},
 }
 
 
@@ -48,20 +56,21 @@ class LabelSettings(Settings):
 class EnsembleSettings(TrainingSettings, SearchLimits, LabelSettings):
     """Epochs, batch size and learning rate are those of a single network. The search chooses the ensemble's."""
 
-    preset: Literal["quick", "paper"] = setting("quick", "quick suits two cores; paper is full size, for a GPU")
+    preset: Literal["tuned", "quick", "paper"] = setting("tuned", "quick fine-tunes nothing; paper needs a GPU")
     split: Literal["subject", "image"] = setting("subject", "by image, one person's cells are on both sides")
     folds: int = setting(5, "folds of the cross-validation; the first is also the validation set", ge=2)
     steps: list[int] | None = setting(None, "run only these of the seven steps, as 2,3")
-    networks: list[Network] = setting([*NETWORKS], "the networks to choose from")
-    pair: list[Network] | None = setting(None, "join these two without choosing, as inception-v3,convpool-cnn")
-    pretrained: list[Network] = setting([*TIMM_NAMES], "networks that start from ImageNet weights")
-    weights: dict[Network, str] = setting({}, "local files in place of downloads, as resnet50=FILE")
+    networks: list[str] | None = setting(None, "to choose from: the paper's, or any of timm's (default: the preset's)")
+    pair: list[str] | None = setting(None, "join these two without choosing, as inception-v3,convpool-cnn")
+    pretrained: list[str] | None = setting(None, "networks that start from published weights (default: timm's)")
+    weights: dict[str, str] = setting({}, "local files in place of downloads, as resnet50=FILE")
     crop: Literal["cell", "paper"] | None = setting(None, "paper cuts off a part of the cell (default: the preset's)")
     image_size: int | None = setting(None, "height of the cropped images (default: the preset's)", ge=16, le=1024)
     size: Literal["light", "full"] | None = setting(None, "of the networks (default: the preset's)")
-    tuning: Literal["frozen", "all"] | None = setting(None, "of ImageNet weights (default: the preset's)")
+    tuning: Literal["frozen", "all"] | None = setting(None, "of pretrained weights (default: the preset's)")
     views: int | None = setting(None, "of each image, where outputs are computed once (default: the preset's)", ge=1)
-    search: Literal["head", "whole"] | None = setting(None, "what of the ensemble is trained (default: the preset's)")
+    turns: int | None = setting(None, "a prediction averages so many mirror images (default: the preset's)", ge=1, le=4)
+    search: Literal["votes", "head", "whole"] | None = setting(None, "how the pair is joined (default: the preset's)")
     trials: int = setting(12, "trials of the search", ge=1)
     metric: Literal["weighted_f1", "balanced_accuracy", "accuracy", "kappa", "auroc"] = setting(
         "weighted_f1", "validation score by which networks and trials are chosen"
@@ -72,10 +81,23 @@ class EnsembleSettings(TrainingSettings, SearchLimits, LabelSettings):
     def with_preset(self) -> EnsembleSettings:
         preset = PRESETS[self.preset] | given(IMAGE_RECIPES[self.preset], TrainingSettings)
         usual = {name: value for name, value in preset.items() if getattr(self, name) is None}
-        return replace(self, networks=list(dict.fromkeys(self.pair or self.networks)), **usual)
+        networks = list(dict.fromkeys(self.pair or self.networks or preset["networks"]))
+        if self.pretrained is None:
+            usual["pretrained"] = [
+                own for own in dict.fromkeys([*PAPER_NETWORKS, *networks]) if own not in NOT_FROM_TIMM
+            ]
+        usual["networks"] = networks
+        return replace(self, **usual)
+
+    @property
+    def candidates(self) -> list[str]:
+        return self.networks or []
+
+    def is_pretrained(self, network: str) -> bool:
+        return network in (self.pretrained or [])
 
     def is_frozen(self, network: str) -> bool:
-        return self.tuning == "frozen" and network in self.pretrained
+        return self.tuning == "frozen" and self.is_pretrained(network)
 
     def recipe(self, training: TrainingSettings | None = None) -> ImageRecipe:
         """The preset's, with `training` or else with these settings' own."""

@@ -29,20 +29,18 @@ from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
 from ..trainers.recipes import TrainingSettings
 from . import duration
 from .baselines import baseline_folder, baseline_name, run_baseline
+from .blends import blend
 from .classifier import save_classifier
 from .epochs import epoch_point, run_fit, run_trial
-from .fit import Fit
+from .fit import Fit, excited_count
 from .folder import BASELINES, CURVES_FILE, Ensemble, scores_of
-from .folds import TEST
+from .folds import CHOOSING, TEST
 from .image_table import ImageTable
 from .learners import Workspace
 from .manifest import ENSEMBLE
 from .recipes import HEAD_TRAINING, PAPER_OPTIMUM, ImageRecipe
 from .records import ALL_CURVES, FIT_PREDICTIONS, Epoch, ModelEpoch
-from .settings import STEPS, EnsembleSettings, Network
-
-EXCITED, JOINED = 4, 2
-"""How many networks go on to steps 3 and 4."""
+from .settings import STEPS, EnsembleSettings
 
 
 @dataclass
@@ -60,36 +58,53 @@ class Steps:
         single = partial(Fit.of_network, settings)
         if last < 2:
             return
-        ranked = self._ranked(2, [single(name, False, 0) for name in settings.networks])
+        ranked = self._ranked(2, settings.candidates)
         if last < 3:
             return
-        best = self._ranked(3, [single(name, True, 0) for name in ranked[:EXCITED]])
+        best = self._ranked(3, ranked[: excited_count(settings)])
         if last < 4:
             return
-        pair = best[:JOINED]
-        recipe = settings.recipe(HEAD_TRAINING)
+        pair = self._best_blend(best) if settings.search == "votes" else self._best_two(best)
         amend(self.job.out.path / CONFIG_FILE, {"pair": pair})
-        self._ranked(4, [Fit(list(two), True, 0, recipe, False) for two in itertools.combinations(best, JOINED)])
         if last < 5:
-            return
-        chosen = self._search(Fit(pair, True, 0, recipe, settings.search == "whole"))
-        if last < 6:
             return
         # Every fold has branches of its own, which have not seen its subjects.
         folds = [*range(settings.folds), TEST]
+        if settings.search == "votes":
+            self._train(5, [single(name, True, fold) for name in pair for fold in folds[:-1]])
+        chosen = self._search(Fit(pair, True, CHOOSING, settings.recipe(HEAD_TRAINING), settings.search == "whole"))
+        if last < 6:
+            return
         self._fit(6, [single(name, True, fold) for name in pair for fold in folds])
         self._fit(6, [replace(chosen, fold=fold) for fold in folds[:-1]])
         self._deliver(replace(chosen, fold=TEST))
         amend(self.job.out.path / CONFIG_FILE, {"training": asdict(chosen.recipe)})
-        self._baselines([None, *sorted(set(settings.pretrained) & set(ranked), key=ranked.index)[:1]])
+        self._baselines([None, *[name for name in ranked if settings.is_pretrained(name)][:1]])
 
-    def _ranked(self, step: int, fits: list[Fit]) -> list[str]:
-        """The networks, best on the validation fold first."""
-        self._fit(step, fits)
-        scores = [scores_of(self._predictions(fit))[self.settings.metric] or 0 for fit in fits]
-        return [fits[at].networks[0] for at in sorted(range(len(fits)), key=lambda at: -scores[at])]
+    def _ranked(self, step: int, networks: list[str]) -> list[str]:
+        """Best on the validation fold first."""
+        fits = {name: Fit.of_candidate(self.settings, name, step) for name in networks}
+        self._fit(step, list(fits.values()))
+        return sorted(fits, key=lambda name: -(scores_of(self._predictions(fits[name]))[self.settings.metric] or 0))
+
+    def _best_two(self, ranked: list[str]) -> list[str]:
+        """The paper's choice. The other pairs are trained for comparison."""
+        recipe = self.settings.recipe(HEAD_TRAINING)
+        self._fit(4, [Fit(list(two), True, CHOOSING, recipe, False) for two in itertools.combinations(ranked, 2)])
+        return ranked[:2]
+
+    def _best_blend(self, ranked: list[str]) -> list[str]:
+        """The two whose votes add up best, which need not be the best two."""
+        alone = {name: self._predictions(Fit.of_candidate(self.settings, name, 3)) for name in ranked}
+        blends = {(a, b): blend(self.table, alone[a], alone[b]) for a, b in itertools.combinations(ranked, 2)}
+        self._record_models(4, {f"se-{a}+se-{b}": rows for (a, b), (rows, _) in blends.items()})
+        return list(min(blends, key=lambda two: blends[two][1]))
 
     def _fit(self, step: int, fits: Sequence[Fit]) -> None:
+        self._train(step, fits)
+        self._record(step, fits)
+
+    def _train(self, step: int, fits: Sequence[Fit]) -> None:
         pending = [Task(fit.folder.name, fit) for fit in fits if self._is_pending(step, fit)]
         if pending and step == 2:
             self._estimate()
@@ -111,7 +126,6 @@ class Steps:
             study = LiveStudy(self.job.out, NETWORKS, self.settings.metric, "validation_accuracy", {})
             run_list(self.job, partial(run_fit, self.settings, self.job.out.location), pending, finished, study)
         refuse(f"Step {step} could not train everything. What it did train is kept:", failures)
-        self._record(step, fits)
 
     def _search(self, usual: Fit) -> Fit:
         settings, space = self.settings, self.space
@@ -147,27 +161,18 @@ class Steps:
         if self._is_pending(6, fit):
             self.job.train(partial(_with_progress, self.settings, out.location, fit), self.progress)
             out.pull(fit.folder)
-        workspace = Workspace(self.settings, out.location)
-        network = workspace.learner(fit).trained()
-        save_classifier(
-            out.path / "model",
-            network,
-            fit.networks,
-            workspace.light,
-            self.table.classes,
-            self.table.crop,
-            self.table.index["subject"].to_pylist(),
-        )
+        network = Workspace(self.settings, out.location).learner(fit).trained()
+        save_classifier(out.path / "model", network, fit.networks, self.settings, self.table)
         self._record(6, [fit])
 
-    def _baselines(self, networks: list[Network | None]) -> None:
+    def _baselines(self, networks: list[str | None]) -> None:
         """The area's, and that of the best pretrained network if there is one."""
         out = self.job.out
         files = {network: out.path / baseline_folder(network) / PREDICTIONS_FILE for network in networks}
         pending = [Task(file.parent.name, network) for network, file in files.items() if not file.exists()]
         failures = []
 
-        def finished(task: Task[Network | None], outcome: Outcome) -> None:
+        def finished(task: Task[str | None], outcome: Outcome) -> None:
             out.pull(baseline_folder(task.config))
             if outcome.status != "complete":
                 failures.append(f"{baseline_name(task.config)}: {outcome.cause} (see {error_file(task.name)})")
@@ -175,17 +180,12 @@ class Steps:
         work = partial(run_baseline, self.settings, out.location)
         run_list(self.job, lambda network, _: work(network), pending, finished)
         refuse("The ensemble is kept, but a baseline could not be trained:", failures)
-        others = Ensemble(out.path).predictions
-        others = others.filter(np.array(others.column("step")) != BASELINES)
-        found = [
-            _of_model(Predictions.read(file, FIT_PREDICTIONS), BASELINES, baseline_name(network))
-            for network, file in files.items()
-        ]
-        Predictions.concat([*found, others]).write(out.path / PREDICTIONS_FILE)
+        found = {baseline_name(network): Predictions.read(file, FIT_PREDICTIONS) for network, file in files.items()}
+        self._record_models(BASELINES, found)
 
     def _estimate(self) -> None:
         outcomes: dict[str, Outcome] = {}
-        tasks = [Task[str](name, name) for name in self.settings.networks]
+        tasks = [Task[str](name, name) for name in self.settings.candidates]
         timed = partial(duration.timed, self.settings, self.job.out.location)
         run_list(
             self.job, lambda name, _: timed(name), tasks, lambda task, outcome: outcomes.update({task.name: outcome})
@@ -220,6 +220,13 @@ class Steps:
             write_scalars(out, fit.folder.name, map(epoch_point, curve))
         Predictions.concat(predictions).sorted_by("step").write(out / PREDICTIONS_FILE)
         write_rows(out / CURVES_FILE, sorted(curves, key=lambda epoch: epoch.step), ALL_CURVES)
+
+    def _record_models(self, step: int, models: Mapping[str, Predictions]) -> None:
+        """Put these predictions, which have no curves, in place of the step's."""
+        others = Ensemble(self.job.out.path).predictions
+        others = others.filter(np.array(others.column("step")) != step)
+        found = [_of_model(rows, step, model) for model, rows in models.items()]
+        Predictions.concat([*found, others]).sorted_by("step").write(self.job.out.path / PREDICTIONS_FILE)
 
     def _predictions(self, fit: Fit) -> Predictions:
         return Predictions.read(self.job.out.path / fit.folder / PREDICTIONS_FILE, FIT_PREDICTIONS)

@@ -27,6 +27,8 @@ def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
     crossed, tested = found.judged(), found.judged(test=True)
     by_model = list(enumerate(found.scored(6).items(), start=1))
     units = "subjects" if config["has_subjects"] else "images"
+    by_votes = config["settings"]["search"] == "votes"
+    shortened = " They are trained briefly here, only to rank them." if by_votes else ""
     sections = [
         Section(
             "Cross-validation",
@@ -53,12 +55,18 @@ def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
         ),
         Section("Training", drawings=[_curves(found, n, model) for n, (model, _) in by_model]),
         Section(
-            "Step 2: the networks", "On fold 1, as in the paper's Table 3.", [score_table(found.scored(2), "step-2")]
+            "Step 2: the networks",
+            f"On fold 1, as in the paper's Table 3.{shortened}",
+            [score_table(found.scored(2), "step-2")],
         ),
-        Section("Step 3: with squeeze-and-excitation", "Table 4.", [score_table(found.scored(3), "step-3")]),
+        Section(
+            "Step 3: with squeeze-and-excitation", f"Table 4.{shortened}", [score_table(found.scored(3), "step-3")]
+        ),
         Section(
             "Step 4: pairs",
-            "Table 8. Only the dense layers are trained here. The pair that goes on is step 3's best two.",
+            "Table 8. Each is the best weighted sum of two networks' votes. The pair with the lowest log loss goes on."
+            if by_votes
+            else "Table 8. Only the dense layers are trained here. The pair that goes on is step 3's best two.",
             [score_table(found.scored(4), "step-4")],
         ),
         Section("Step 5: the search", tables=[tables.searched(found.trials, config["searched"], found.metric)]),

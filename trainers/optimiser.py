@@ -1,6 +1,7 @@
 """The optimiser of both papers' models."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -17,8 +18,13 @@ class Optimiser:
     torch.optim's classes import torch's compiler, with which a day's `update` takes 3.6 s in place of 2.4.
     """
 
-    def __init__(self, weights: list[Tensor], training: Training) -> None:
+    def __init__(self, weights: list[Tensor], training: Training, shares: Sequence[float] | None = None) -> None:
+        """Each weight learns at its own one of the `shares` of the learning rate."""
         self.weights = weights
+        self._groups: list[tuple[slice, float]] = []
+        for share, run in groupby(shares or [1.0] * len(weights)):
+            start = self._groups[-1][0].stop if self._groups else 0
+            self._groups.append((slice(start, start + len(list(run))), share))
         self._training = training
         self._moments = [torch.zeros_like(weight) for weight in weights]
         self._squares = [torch.zeros_like(weight) for weight in weights if training.optimiser == "adamw"]
@@ -29,17 +35,19 @@ class Optimiser:
         """One step at `rate_factor` times the learning rate."""
         gradients = [_laid_out_as(weight, gradient) for weight, gradient in zip(self.weights, gradients, strict=True)]
         options: dict[str, Any] = {
-            "lr": self._training.learning_rate * rate_factor,
             "weight_decay": self._training.weight_decay,
             "grad_scale": self._clipping_divisor(gradients),
             "fused": True,
             "maximize": False,
         }
-        if self._training.optimiser == "adamw":
-            options |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
-            adamw(self.weights, gradients, self._moments, self._squares, [], self._counts, **options)
-        else:
-            sgd(self.weights, gradients, [*self._moments], momentum=0.9, nesterov=True, dampening=0, **options)
+        for own, share in self._groups:
+            options["lr"] = self._training.learning_rate * share * rate_factor
+            weights, moments = self.weights[own], self._moments[own]
+            if self._training.optimiser == "adamw":
+                options |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+                adamw(weights, gradients[own], moments, self._squares[own], [], self._counts[own], **options)
+            else:
+                sgd(weights, gradients[own], [*moments], momentum=0.9, nesterov=True, dampening=0, **options)
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors, by name."""

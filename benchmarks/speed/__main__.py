@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cohort", type=Path)
     parser.add_argument("--images", type=Path, help="a folder of cell images for each sample")
-    parser.add_argument("--ensemble", type=Path, help="a finished output of `hemostream ensemble`")
+    parser.add_argument("--ensemble", type=Path, help="a finished output of `hemostream ensemble --preset quick`")
     parser.add_argument("--larger", type=Path, nargs="+", help="cohorts with more samples, or more cells")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in PARTS])
     given = parser.parse_args()

@@ -15,7 +15,7 @@ from hemostream.ensemble import epochs
 from hemostream.ensemble.folder import scores_of
 from hemostream.ensemble.folds import TEST
 from hemostream.ensemble.image_table import ImageTable
-from hemostream.ensemble.settings import NETWORKS
+from hemostream.ensemble.settings import PAPER_NETWORKS
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,9 @@ def frozen(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def finished(images, frozen, tmp_path_factory):
-    settings = EnsembleSettings(**TINY_ENSEMBLE | frozen | {"networks": [*NETWORKS], "image_size": 76, "epochs": 1})
+    settings = EnsembleSettings(
+        **TINY_ENSEMBLE | frozen | {"networks": [*PAPER_NETWORKS], "preset": "quick", "image_size": 76, "epochs": 1}
+    )
     return api.ensemble(images, tmp_path_factory.mktemp("ensemble"), settings, IN_PROCESS)
 
 
@@ -44,7 +46,7 @@ def test_each_step_takes_the_best_of_the_one_before(finished):
         scores = {model: scores_of(rows)["weighted_f1"] for model, rows in finished.scored(step).items()}
         return sorted(scores, key=lambda model: -scores[model])
 
-    assert sorted(ranked(2)) == sorted(NETWORKS)
+    assert sorted(ranked(2)) == sorted(PAPER_NETWORKS)
     assert set(ranked(3)) == {f"se-{name}" for name in ranked(2)[:4]}
     assert len(ranked(4)) == 6
     assert set(finished.scored(6)) == {*ranked(3)[:2], "ensemble"}
@@ -76,8 +78,9 @@ def test_the_search_starts_at_the_papers_optimum(images, tmp_path):
 
 def test_hopeless_trials_are_stopped(images, tmp_path):
     space = {"epochs": [10], "batch_size": [8]}
-    api.tune_ensemble(images, tmp_path, tiny(space=space | {"learning_rate": [1e-2]}, trials=3), IN_PROCESS)
-    found = api.tune_ensemble(images, tmp_path, tiny(space=space | {"learning_rate": [1e-9]}, trials=4), IN_PROCESS)
+    for rate, trials in ((1e-2, 3), (1e-9, 4)):
+        settings = tiny(preset="quick", space=space | {"learning_rate": [rate]}, trials=trials)
+        found = api.tune_ensemble(images, tmp_path, settings, IN_PROCESS)
     assert [(trial.status, len(trial.outcome.curve)) for trial in found.trials] == [("complete", 10)] * 3 + [
         ("pruned", 3)
     ]
@@ -86,7 +89,7 @@ def test_hopeless_trials_are_stopped(images, tmp_path):
 @pytest.mark.parametrize("search", ["head", "whole"])
 def test_held_out_subjects_train_nothing_that_scores_them(images, frozen, tmp_path, search):
     """Other images of one test subject and one of fold 2 change nothing about their neighbours' predictions."""
-    settings = tiny(**frozen, pair=["resnet50", "nin"], search=search, trials=1, folds=3)
+    settings = tiny(**frozen, preset="quick", pair=["resnet50", "nin"], search=search, trials=1, folds=3)
     first = api.ensemble(images, tmp_path / "first", replace(settings, steps=[1]), IN_PROCESS)
     shutil.copytree(first.folder, tmp_path / "second")
     table = ImageTable(first.folder / "cropped")
@@ -169,6 +172,8 @@ def test_the_ensemble_is_an_encoder_for_a_stream(finished, images, tmp_path):
             "no weights file",
         ),
         ({"pair": ["alexnet", "nin"]}, "needs 63 px"),
+        ({"pair": ["resnet-18", "nin"]}, "no model named 'resnet-18'"),
+        ({"pair": ["vgg11", "nin"]}, "vgg11 cannot take images of 16 px"),
         ({"pair": ["nin", "nin"]}, "two different"),
         ({"space": {"epoch": [1]}}, "Did you mean epochs"),
         ({"batch_size": 1}, "batch_size cannot be 1"),

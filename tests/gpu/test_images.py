@@ -15,7 +15,7 @@ from hemostream.ensemble.image_trainer import ImageTrainer
 from hemostream.ensemble.inputs import Images, infer
 from hemostream.ensemble.networks import branch, join, to_channels_last
 from hemostream.ensemble.recipes import ImageRecipe
-from hemostream.ensemble.settings import EnsembleSettings
+from hemostream.ensemble.settings import PAPER_NETWORKS
 from hemostream.trainers.network import seeded
 
 LABELS = np.arange(25) % 2
@@ -24,14 +24,16 @@ PIXELS[LABELS == 1, 24:72, 24:72] += 100
 IMAGES = Images(SimpleNamespace(pixels=PIXELS.__getitem__), 0.1)
 ROWS = np.arange(len(LABELS))
 every_network = pytest.mark.parametrize(
-    "names", [*([name] for name in EnsembleSettings().networks), ["inception-v3", "convpool-cnn"]], ids="+".join
+    "names",
+    [*([name] for name in (*PAPER_NETWORKS, "resnet18", "dinov2-small")), ["inception-v3", "convpool-cnn"]],
+    ids="+".join,
 )
 both_sizes = pytest.mark.parametrize("light", [True, False], ids=["light", "full"])
 
 
 def trainer(names, light, dtype, **recipe):
     with seeded(np.random.default_rng(0)):
-        branches = [branch(Backbone(name, light), True, 2) for name in names]
+        branches = [branch(Backbone(name, light, shape=PIXELS.shape[1:], turns=2), True, 2) for name in names]
         network = join(branches, light) if branches[1:] else branches[0]
     return ImageTrainer(to_channels_last(network), IMAGES, LABELS, ROWS, ImageRecipe(**recipe), dtype)
 
