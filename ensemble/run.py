@@ -87,7 +87,9 @@ def _try_out(settings: EnsembleSettings, name: str) -> None:
     try:
         backbone(torch.zeros(1, 3, height, width))
     except (AssertionError, RuntimeError, ValueError) as error:
-        raise HemostreamError(f"{name} cannot take images of {height} px ({reason(error)}). Change --image-size.") from error
+        raise HemostreamError(
+            f"{name} cannot take images of {height} px ({reason(error)}). Change --image-size."
+        ) from error
 
 
 def _read_images(

@@ -80,6 +80,7 @@ def _sample_page(row: Row, tables: Mapping[str, Any], folder: Explanation) -> Pa
             "cells, when it is among them. Weights compare cells within this sample.",
             strips=list(_strips(tables["cells"], likely, len(ranked), folder.config["encoder"])),
         ),
+        _differential(tables["differential"].to_pylist(), ranked, folder.config["typical"]),
         Section(
             "Covariates",
             "How much each value adds to the log odds, beside a missing value.",
@@ -131,6 +132,23 @@ def _strips(cells: Any, likely: list[str], classes: int, encoder: Mapping[str, A
 
 def _cell_name(image: str | None, position: int) -> str:
     return Path(image).name if image and not image.isdigit() else f"row {image or position}"
+
+
+def _differential(rows: list[Row], ranked: list[str], typical: Mapping[str, Any]) -> Section:
+    total = sum(row["cells"] for row in rows)
+    shown = [label for label in ranked if label in typical][:MOST_LIKELY]
+    header = ["Cell type", "This sample", *(f"{label} ({typical[label]['patients']} patients)" for label in shown)]
+    table = Table("differential", header, [])
+    for row in rows if total else []:
+        quartiles = [typical[label]["quartiles"][row["cell_type"]] for label in shown]
+        usual = [f"{median:.0%} ({low:.0%} to {high:.0%})" for low, median, high in quartiles]
+        table.rows.append([row["cell_type"], f"{row['cells'] / total:.0%}", *usual])
+    beside = (
+        "Beside them are the median and the quartiles among patients whom the model has learned."
+        if shown
+        else "No diagnosis has enough patients with images here for a typical count; --typical-from names their cohort."
+    )
+    return Section("Differential count", f"The types of {total} cells, as a classifier calls them. {beside}", [table])
 
 
 def _covariates(rows: list[Row], likely: list[str]) -> Table:

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..core.arrow import write_parquet
+from ..core.errors import HemostreamError
 from ..core.files import amend, claim
 from ..core.progress import Progress
+from ..core.s3 import fetch
 from ..data.samples import Sample
-from ..data.store import digest
+from ..data.store import Cohort, digest, is_cohort
 from ..data.writer import Bag
 from ..sim.folder import CONFIG_FILE, library_versions
 from ..trainers.covariate_features import Columns
@@ -22,6 +24,7 @@ from ..trainers.model_folder import ModelFolder
 from ..trainers.novelty import descriptors
 from .attribution import cell_weights, covariate_weights
 from .diagnoses import Diagnoses
+from .differential import CellCounter, Typical
 from .explanation import FORMAT_VERSION, KIND, SCHEMAS, Explanation
 from .intake import find_bags
 from .predict import diagnosed, joined
@@ -36,6 +39,7 @@ def explain_samples(
     """Write the tables to `out`, in place of an earlier explanation's."""
     model, version = folder.load(), folder.current
     found = find_bags(model, source, settings, settings.samples)
+    counter, typical = _counter(model, source, settings)
     claim(out / CONFIG_FILE, KIND, FORMAT_VERSION, {}, library_versions())
     parts: dict[str, list[Any]] = defaultdict(list)
     pages: set[str] = set()
@@ -51,15 +55,41 @@ def explain_samples(
         parts["diagnoses"].append(_with(row, more))
         for table, rows in _tables(model, bag, found.columns[name], patient).items():
             parts[table].append(rows)
+        parts["differential"].append(_differential(counter, bag, found.notes))
         progress(len(pages), len(found.columns))
     result = joined(parts.pop("diagnoses", []), found, model)
     written = Explanation(out)
     written.delete_pages()
     thresholds = {label: vars(own) for label, own in model.thresholds.items()}
-    amend(out / CONFIG_FILE, {"encoder": model.encoder, "thresholds": thresholds, "show_ids": settings.show_ids})
+    shown = {"thresholds": thresholds, "typical": {label: vars(own) for label, own in typical.items()}}
+    amend(out / CONFIG_FILE, {"encoder": model.encoder, "show_ids": settings.show_ids} | shown)
     for table, own in (parts | {"diagnoses": [result.table]}).items():
         write_parquet(written.path(table), pa.concat_tables(own))
     return result
+
+
+def _counter(model: Model, source: Path, settings: ExplainSettings) -> tuple[CellCounter | None, dict[str, Typical]]:
+    """What counts cell types, if that is asked for, and the counts that are typical of each diagnosis."""
+    if not settings.cell_types:
+        if settings.typical_from:
+            raise HemostreamError("--typical-from needs --cell-types.")
+        return None, {}
+    if "image_size" not in model.encoder:
+        raise HemostreamError("A differential count needs the cells' images, and this model was made from features.")
+    counter = CellCounter(settings.cell_types)
+    if not settings.typical_from and not is_cohort(source):
+        return counter, {}
+    cohort = Cohort(fetch(settings.typical_from or source))
+    return counter, counter.typical(cohort, model.learned)
+
+
+def _differential(counter: CellCounter | None, bag: Bag, notes: list[str]) -> Any:
+    if not counter:
+        return SCHEMAS["differential"].empty_table()
+    counts = counter.counts(bag.images or [])
+    if not counts.any():
+        notes.append(f"Sample {bag.sample_id} has no differential count, because its images cannot be read.")
+    return pa.table([[bag.sample_id] * len(counts), counter.types, counts.tolist()], SCHEMAS["differential"])
 
 
 def _with(table: Any, values: dict[str, Any]) -> Any:

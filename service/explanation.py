@@ -21,6 +21,7 @@ SCHEMAS = {
     "covariates": pa.schema(
         {**dict.fromkeys(("sample_id", "covariate", "value", "class"), pa.string()), "weight": pa.float32()}
     ),
+    "differential": pa.schema({"sample_id": pa.string(), "cell_type": pa.string(), "cells": pa.int32()}),
 }
 TABLES = ("cells", "embeddings", *SCHEMAS, "diagnoses")
 """Each has the column `sample_id`. `diagnoses` lists the pages."""

@@ -69,6 +69,8 @@ class PredictSettings(DiagnosisSettings):
 class ExplainSettings(DiagnosisSettings):
     samples: list[str] = setting([], "ids of the samples to explain (default: all)")
     show_ids: bool = setting(False, "name the similar past samples, who are other patients")
+    cell_types: Path | None = setting(None, "an ensemble that classifies cells by type, for a differential count")
+    typical_from: Path | None = setting(None, "the cohort for each diagnosis's typical count (default: the source)")
 
 
 @dataclass(frozen=True, kw_only=True)
