@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.optim.swa_utils import update_bn
 
 from ..core import distributed, hardware
 from ..core.arrays import Array
@@ -17,6 +18,9 @@ from ..trainers.batches import to_device
 from ..trainers.optimiser import Optimiser
 from .inputs import Inputs
 from .recipes import ImageRecipe
+
+SETTLING_STEPS, SETTLING_BATCHES = 80, 8
+"""After fewer steps, batch normalisation's running statistics lag behind the weights, and so are measured anew."""
 
 
 class ImageTrainer:
@@ -58,6 +62,9 @@ class ImageTrainer:
                 torch.manual_seed(int(rng.integers(2**63)))  # For dropout.
                 for at, index in enumerate(steps):
                     totals += self.step(index, rng, recipe.rate_factor((self.done + at / len(steps)) / recipe.epochs))
+                if self.done + 1 == recipe.epochs and recipe.epochs * len(steps) < SETTLING_STEPS:
+                    with hardware.autocast(self.dtype):
+                        update_bn((self.inputs(index, rng) for index in steps[:SETTLING_BATCHES]), self.network)
             self._agree_on_statistics()
             loss, accuracy = (totals / len(steps)).tolist()
             if not math.isfinite(loss):

@@ -12,6 +12,7 @@ from .backbones import Backbone
 
 SE_RATIO = 16
 RATE_STEPS = 6
+VOTE_SPREAD = 4
 DENSE = (512, 256, 128)
 LIGHT_DENSE = (128, 64, 32)
 
@@ -75,6 +76,10 @@ class VoteHead(Head):
         super().__init__(2 * classes, dense, True, classes)
         self.trust = nn.Parameter(torch.full((2, 1), 0.5))
         self.start_at_zero()
+
+    def standardise(self, outputs: Tensor) -> None:
+        """Votes have one unit already. By their own spread, two undecided branches would make the head sure."""
+        self.spread.fill_(VOTE_SPREAD)
 
     def forward(self, outputs: Tensor) -> Tensor:
         return (outputs.view(len(outputs), 2, -1) * self.trust).sum(1) + super().forward(outputs)

@@ -13,8 +13,10 @@ from hemostream.core.grouping import grouped
 from hemostream.ensemble.backbones import Backbone, unturned
 from hemostream.ensemble.blends import blend
 from hemostream.ensemble.fit import Fit
+from hemostream.ensemble.folder import scores_of
 from hemostream.ensemble.folds import CHOOSING, TEST
 from hemostream.ensemble.learners import Workspace
+from hemostream.ensemble.networks import vote_head, votes_of
 from hemostream.ensemble.recipes import IMAGE_RECIPES
 
 FROM_TIMM = ["test_resnet", "test_vit"]
@@ -120,9 +122,23 @@ def test_with_four_turns_a_mirror_image_gets_the_same_outputs():
 
 
 def test_predict_gives_the_tested_models_answers(images, settings, tmp_path):
-    found = api.ensemble(images, tmp_path, replace(settings, pair=FROM_TIMM, epochs=2, trials=1), IN_PROCESS)
+    found = api.ensemble(images, tmp_path, replace(settings, pair=FROM_TIMM, epochs=16, trials=1), IN_PROCESS)
     rows = {row["image"]: row["p_large"] for row in api.predict(tmp_path, images).rows}
     tested = found.scored(6, test=True)["ensemble"]
     expected = [own[0] for own in tested.column("probabilities")]
     assert [rows[image] for image in tested.column("image")] == pytest.approx(expected, abs=0.03)
     assert np.ptp(expected) > 0.2
+
+
+def test_a_network_that_trained_for_a_few_steps_predicts_what_it_has_learned(images, tmp_path):
+    found = api.ensemble(images, tmp_path, EnsembleSettings(**TINY_ENSEMBLE | {"trials": 1}), IN_PROCESS)
+    tested = found.scored(6, test=True)
+    assert scores_of(tested["se-all-cnn"])["accuracy"] == scores_of(tested["ensemble"])["accuracy"] == 1
+
+
+def test_undecided_branches_do_not_make_the_ensemble_sure():
+    torch.manual_seed(0)
+    head = vote_head(True, 2)
+    head.standardise(votes_of(0.5 + 1e-3 * torch.randn(50, 4)))
+    torch.nn.init.normal_(head.output.weight)
+    assert head(votes_of(torch.tensor([[0.6, 0.4, 0.6, 0.4]]))).softmax(1).max() < 0.8

@@ -12,6 +12,7 @@ from hemostream import api
 from hemostream.api import EnsembleSettings, HemostreamError, IngestSettings
 from hemostream.core import timer
 from hemostream.ensemble import epochs
+from hemostream.ensemble.classifier import load_weights
 from hemostream.ensemble.folder import scores_of
 from hemostream.ensemble.folds import TEST
 from hemostream.ensemble.image_table import ImageTable
@@ -205,3 +206,16 @@ def test_changed_images_are_not_resumed_on(tmp_path):
     first.write_bytes(last.read_bytes()[:-1] + b"0")
     with pytest.raises(HemostreamError, match="other settings or data"):
         api.ensemble(images, tmp_path / "out", tiny(trials=1), IN_PROCESS)
+
+
+@pytest.mark.system
+def test_the_papers_preset_trains_its_full_networks_and_then_the_whole_pair(images, tmp_path):
+    small = {"image_size": 94, "epochs": 1, "folds": 2, "trials": 1, "views": 1, "space": {"epochs": [1]}}
+    settings = EnsembleSettings(preset="paper", pretrained=[], **small)
+    found = api.ensemble(images, tmp_path, settings, IN_PROCESS)
+    assert sorted(found.scored(2)) == sorted(PAPER_NETWORKS)
+    assert len(found.scored(6, test=True)["ensemble"]) == 16
+    (alone,) = tmp_path.glob(f"fits/se-{found.config['pair'][0]}-test-*")
+    branch, joined = load_weights(alone), load_weights(tmp_path / "model")
+    name = next(name for name in branch if name.endswith(".weight"))
+    assert not branch[name].equal(joined[name.replace("backbone.", "backbone.backbones.0.", 1)])
