@@ -78,5 +78,8 @@ def file_name(model: str) -> str:
 
 
 def excited_count(settings: EnsembleSettings) -> int:
-    """How many networks go on to step 3: the paper's four or, with halving, half. Three leave a choice of pair."""
-    return max(3, len(settings.candidates) // 2) if settings.search == "votes" else 4
+    """How many networks go on to step 3: the paper's four or, with halving, half of them if that is more.
+
+    No fewer go on, because a transformer may be last after one epoch and first after two.
+    """
+    return max(4, len(settings.candidates) // 2) if settings.search == "votes" else 4

@@ -79,7 +79,7 @@ class Steps:
         self._fit(6, [replace(chosen, fold=fold) for fold in folds[:-1]])
         self._deliver(replace(chosen, fold=TEST))
         amend(self.job.out.path / CONFIG_FILE, {"training": asdict(chosen.recipe)})
-        self._baselines([None, *[name for name in ranked if settings.is_pretrained(name)][:1]])
+        self._baselines([None, *[name for name in [*best, *ranked] if settings.is_pretrained(name)][:1]])
 
     def _ranked(self, step: int, networks: list[str]) -> list[str]:
         """Best on the validation fold first."""

@@ -31,7 +31,7 @@ def images(tmp_path_factory):
 def settings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     weights = {name: write_weights(folder / f"{name}.safetensors", name) for name in FROM_TIMM}
-    own = {"networks": [*FROM_TIMM, "nin", "all-cnn"], "pretrained": None, "weights": weights}
+    own = {"networks": [*FROM_TIMM, "nin", "all-cnn", "convpool-cnn"], "pretrained": None, "weights": weights}
     return EnsembleSettings(**TINY_ENSEMBLE | own | {"image_size": 32, "epochs": 8, "precision": "float32"})
 
 
@@ -50,8 +50,8 @@ def test_fewer_networks_train_for_longer(finished):
         models = grouped([row for row in finished.curves if row.step == step], lambda row: row.model)
         return {model: max(row.epoch for row in rows) for model, rows in models.items() if model != "ensemble"}
 
-    assert [*epochs(2).values()] == [1] * 4
-    assert [*epochs(3).values()] == [2] * 3
+    assert [*epochs(2).values()] == [1] * 5
+    assert [*epochs(3).values()] == [2] * 4
     assert epochs(6) == {f"se-{name}": 4 if name == "test_vit" else 8 for name in finished.config["pair"]}
     assert finished.summary().cross_validation["weighted_f1"] > 0.9
 
@@ -61,7 +61,7 @@ def test_the_pair_is_the_one_whose_votes_add_up_best(finished):
         return -np.mean([np.log(row["probabilities"][row["classes"].index(row["label"])]) for row in rows])
 
     pairs = finished.scored(4)
-    assert len(pairs) == 3
+    assert len(pairs) == 6
     assert min(pairs, key=lambda name: log_loss(pairs[name])) == "se-{}+se-{}".format(*finished.config["pair"])
 
 
