@@ -48,7 +48,9 @@ class CellCounter:
     def typical(self, cohort: Cohort, learned: Sequence[Learned]) -> dict[str, Typical]:
         """By diagnosis, from the latest patients whom a model has `learned` and `cohort` holds: one sample each."""
         found = {}
-        held = [entry for entry in learned if entry.sample_id in cohort.places]
+        # Another laboratory's cohort may have the same ids. Entries of format 1 have no digest to tell by.
+        places = cohort.places
+        held = [own for own in learned if own.sample_id in places and own.digest in ("", places[own.sample_id].digest)]
         for label, entries in grouped(held, lambda entry: entry.label).items():
             latest = list({entry.patient_id: entry for entry in entries}.values())[-MOST_PATIENTS:]
             counts = [self.counts(cohort.images(entry.sample_id)) for entry in latest]

@@ -62,3 +62,13 @@ def test_another_folder_than_an_ensemble_is_refused(lab, tmp_path):
     with pytest.raises(HemostreamError, match="not a finished output"):
         api.explain(lab / "model", lab / "cohort", tmp_path, ExplainSettings(cell_types=lab / "cohort"))
     assert not any(tmp_path.iterdir())
+
+
+def test_other_patients_with_the_same_ids_give_no_typical_count(lab, tmp_path):
+    shutil.copytree(lab / "images", tmp_path / "images", ignore=shutil.ignore_patterns("9.png"))
+    api.ingest(
+        tmp_path / "images", lab / "labels.csv", tmp_path / "other", api.IngestSettings(encoder=str(lab / "types"))
+    )
+    settings = ExplainSettings(samples=["ill1"], cell_types=lab / "types")
+    api.explain(lab / "model", tmp_path / "other", tmp_path / "why", settings)
+    assert "No diagnosis has enough patients" in api.load(tmp_path / "why").pages["ill1"].read_text()
