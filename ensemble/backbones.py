@@ -26,6 +26,8 @@ _PLAIN: dict[str, list[Any]] = {  # (channels, kernel, stride), "pool" or "drop"
 SMALLEST_IMAGE = {"inception-v3": 75, "alexnet": 63}
 LIGHT_STAGES = {"inception-v3": 3, "efficientnet-b4": 3, "resnet50": 3, "resnet18": 4}
 _MIRRORED_AXES: tuple[list[int], ...] = ([], [2, 3], [2], [3])
+_MARGIN = 0.24
+"""The share of the patches, at each edge, that do not count as central."""
 LIGHT_CHANNELS = {"convpool-cnn": 6, "all-cnn": 6, "nin": 2}
 """What the channels are divided by."""
 
@@ -109,24 +111,30 @@ def _from_timm(
     if hasattr(network, "set_input_size"):
         network.set_input_size(img_size=shape[:2])
     if name == "dinov2-small":
-        return _Tokens(network, light), 2 * network.num_features
+        return _Tokens(network, light), 3 * network.num_features
     return network, network.head_hidden_size
 
 
 class _Tokens(nn.Module):
-    """A vision transformer's class token, and the mean of its patches. A `light` one has half of the blocks."""
+    """A vision transformer's class token, the mean of its patches, and the mean of those where the cell lies.
+
+    A `light` one ends after three quarters of its blocks, whose outputs tell cells apart better than the last's.
+    """
 
     def __init__(self, network: Any, light: bool) -> None:
         super().__init__()
         self.network = network
         if light:
-            network.blocks = network.blocks[: len(network.blocks) // 2]
+            network.blocks = network.blocks[: len(network.blocks) * 3 // 4]
 
     def forward(self, images: Tensor) -> Tensor:
         for block in self.network.blocks:  # On a processor, fused attention makes a training step take 1.4x as long.
             block.attn.fused_attn = not self.training or hardware.on_gpu()
         tokens = self.network.forward_features(images)
-        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+        patches = tokens[:, 1:].unflatten(1, self.network.patch_embed.grid_size)
+        top, left = (round(side * _MARGIN) for side in patches.shape[1:3])
+        central = patches[:, top : patches.shape[1] - top, left : patches.shape[2] - left]
+        return torch.cat([tokens[:, 0], patches.mean((1, 2)), central.mean((1, 2))], 1)
 
 
 def _plain(name: str, light: bool) -> tuple[nn.Module, int]:

@@ -13,7 +13,7 @@ from ..search_spaces.outcome import Outcome
 from ..trainers.recipes import TrainingSettings
 from .fit import Fit, excited_count
 from .folds import CHOOSING, TEST_SHARE
-from .image_trainer import ImageTrainer
+from .image_trainer import EARLY_SHARE, ImageTrainer
 from .inputs import Images, Outputs, infer
 from .learners import Workspace, backbone_of
 from .networks import branch, ensemble_head, to_channels_last
@@ -78,9 +78,10 @@ def minutes(settings: EnsembleSettings, images: int, costs: Mapping[str, Costs],
         (name,) = fit.networks
         outputs = images * (settings.views or 1) * costs[name].infer_image
         if not fit.whole:
-            return head(name, HEAD_TRAINING) + (0 if fit.excited else outputs)
+            return head(name, TrainingSettings(epochs=fit.recipe.epochs)) + (0 if fit.excited else outputs)
         scoring = trained * costs[name].infer_image / (settings.folds - 1)
-        epoch = trained * costs[name].train_image + scoring / (settings.turns or 1)
+        seen = 1 - EARLY_SHARE * (1 - fit.recipe.early_side**2)
+        epoch = trained * seen * costs[name].train_image + scoring / (settings.turns or 1)
         return fit.recipe.epochs * epoch + scoring + (outputs if fit.excited and not by_votes else 0)
 
     def in_full(name: str) -> float:

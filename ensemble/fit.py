@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from .backbones import has_batch_normalisation
+from .backbones import LIGHT_STAGES, has_batch_normalisation
 from .folds import CHOOSING, TEST
-from .recipes import HEAD_TRAINING, ImageRecipe
+from .recipes import HEAD_TRAINING, VOTER_TRAINING, ImageRecipe
 from .settings import NOT_FROM_TIMM, EnsembleSettings
 
 ALEXNET_RATE, TRANSFORMER_RATE = 3e-4, 2e-4
-EPOCH_SHARES = {2: 1 / 8, 3: 1 / 4}
+EARLY_SIDE = 2 / 3
+EPOCH_SHARES = {2: 1 / 6, 3: 1 / 3}
 """Successive halving: the share of its epochs that a candidate gets in each step that chooses."""
 _ALWAYS_HASHED = (
     "epochs", "batch_size", "learning_rate", "decay", "balance", "colour_jitter", "weight_decay", "dropout"
@@ -33,15 +34,19 @@ class Fit:
 
     @classmethod
     def of_network(cls, settings: EnsembleSettings, name: str, excited: bool, fold: int) -> Self:
-        frozen = settings.is_frozen(name)
-        recipe = settings.recipe(HEAD_TRAINING if frozen else None)
-        if name == "alexnet" and not frozen:  # It has no batch normalisation, and its units die at the others' rate.
+        if _is_frozen(settings, name):
+            # A head that votes must not be too sure, which it is after a long training.
+            training = VOTER_TRAINING if settings.search == "votes" else HEAD_TRAINING
+            return cls([name], excited, fold, settings.recipe(training), False)
+        recipe = settings.recipe()
+        if name == "alexnet":  # It has no batch normalisation, and its units die at the others' rate.
             recipe = replace(recipe, learning_rate=min(recipe.learning_rate, ALEXNET_RATE))
-        elif name not in NOT_FROM_TIMM and not frozen and not has_batch_normalisation(name):
-            # A transformer forgets its pretraining at that rate, and needs fewer of its dearer epochs.
+        elif _is_like_transformer(name):  # It forgets its pretraining at that rate, and needs fewer of its dear epochs.
             rate = min(recipe.learning_rate, TRANSFORMER_RATE)
             recipe = replace(recipe, learning_rate=rate, epochs=math.ceil(recipe.epochs / 2))
-        return cls([name], excited, fold, recipe, not frozen)
+        elif settings.preset == "tuned" and settings.size == "light" and name in LIGHT_STAGES:  # These take any size.
+            recipe = replace(recipe, early_side=EARLY_SIDE)
+        return cls([name], excited, fold, recipe, True)
 
     @classmethod
     def of_candidate(cls, settings: EnsembleSettings, name: str, step: int) -> Self:
@@ -72,14 +77,21 @@ class Fit:
         return Path("fits", f"{file_name(self.model)}-{'test' if self.fold == TEST else self.fold}-{digest}")
 
 
+def _is_frozen(settings: EnsembleSettings, name: str) -> bool:
+    if settings.tuning == "all" or not settings.is_pretrained(name):
+        return False
+    return settings.tuning == "frozen" or _is_like_transformer(name)
+
+
+def _is_like_transformer(name: str) -> bool:
+    return name not in NOT_FROM_TIMM and not has_batch_normalisation(name)
+
+
 def file_name(model: str) -> str:
     """A network's name on a hub holds a colon and a slash."""
     return re.sub(r"[^\w.+-]", "-", model)
 
 
 def excited_count(settings: EnsembleSettings) -> int:
-    """How many networks go on to step 3: the paper's four or, with halving, half of them if that is more.
-
-    No fewer go on, because a transformer may be last after one epoch and first after two.
-    """
-    return max(4, len(settings.candidates) // 2) if settings.search == "votes" else 4
+    """How many networks go on to step 3: the paper's four or, with halving, half of them but at least three."""
+    return max(3, len(settings.candidates) // 2) if settings.search == "votes" else 4

@@ -1,5 +1,6 @@
 """The output of `ensemble`: reading its results. Needs no torch."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +70,16 @@ class Ensemble:
         return {name: rows.filter(np.array(rows.column("fold")) != CHOOSING) for name, rows in models.items()}
 
     def best_trial(self) -> Trial | None:
+        """Of votes, the first trial stays near their plain mean. Another must beat it by a standard error."""
         candidates = scored(self.trials, self.metric)
-        return max(candidates, key=lambda pair: pair[1])[0] if candidates else None
+        if not candidates:
+            return None
+        best, top = max(candidates, key=lambda pair: pair[1])
+        first, plain = min(candidates, key=lambda pair: int(pair[0].name))
+        if self.config["settings"]["search"] != "votes":
+            return best
+        images = len(set(self.predictions.where(fold=CHOOSING).column("image")))
+        return best if top - plain > math.sqrt(abs(plain) * (1 - abs(plain)) / images) else first
 
     def summary(self) -> EnsembleSummary:
         crossed = self.judged().get(ENSEMBLE)

@@ -19,8 +19,10 @@ from ..trainers.optimiser import Optimiser
 from .inputs import Inputs
 from .recipes import ImageRecipe
 
+EARLY_SHARE = 0.75
+"""Of the steps. They see only the recipe's `early_side`, where the cell lies, and so cost less."""
 SETTLING_STEPS, SETTLING_BATCHES = 80, 8
-"""After fewer steps, batch normalisation's running statistics lag behind the weights, and so are measured anew."""
+"""After fewer steps on whole images, batch normalisation's running statistics lag behind, and are measured anew."""
 
 
 class ImageTrainer:
@@ -53,6 +55,7 @@ class ImageTrainer:
     def epochs(self, seed: int) -> Iterator[tuple[float, float]]:
         """Takes the remaining epochs, and yields the loss and the accuracy of each."""
         recipe = self.recipe
+        whole_epochs = recipe.epochs * (1 if recipe.early_side == 1 else 1 - EARLY_SHARE)
         while self.done < recipe.epochs:
             rng = np.random.default_rng([seed, self.done])
             steps = np.array_split(rng.permutation(self.rows), math.ceil(len(self.rows) / recipe.batch_size))
@@ -61,8 +64,10 @@ class ImageTrainer:
             with distributed.per_rank_rng(rng), torch.random.fork_rng([hardware.device()] if hardware.on_gpu() else []):
                 torch.manual_seed(int(rng.integers(2**63)))  # For dropout.
                 for at, index in enumerate(steps):
-                    totals += self.step(index, rng, recipe.rate_factor((self.done + at / len(steps)) / recipe.epochs))
-                if self.done + 1 == recipe.epochs and recipe.epochs * len(steps) < SETTLING_STEPS:
+                    done = (self.done + at / len(steps)) / recipe.epochs
+                    side = recipe.early_side if done < EARLY_SHARE else 1
+                    totals += self.step(index, rng, recipe.rate_factor(done), side)
+                if self.done + 1 == recipe.epochs and whole_epochs * len(steps) < SETTLING_STEPS:
                     with hardware.autocast(self.dtype):
                         update_bn((self.inputs(index, rng) for index in steps[:SETTLING_BATCHES]), self.network)
             self._agree_on_statistics()
@@ -72,11 +77,12 @@ class ImageTrainer:
             self.done += 1
             yield loss, accuracy
 
-    def step(self, index: Array, rng: np.random.Generator, rate_factor: float) -> Tensor:
+    def step(self, index: Array, rng: np.random.Generator, rate_factor: float, side: float = 1) -> Tensor:
         """Returns the loss and the accuracy, in a tensor that the next step overwrites."""
         own, share = distributed.shard(index)
         factor = torch.full((), rate_factor, dtype=torch.float32, device=hardware.device())
-        self._graphs.run(partial(self._take, share), self.inputs(own, rng), self.labels[to_device(own)], factor)
+        inputs = self.inputs.narrowed(side)(own, rng)
+        self._graphs.run(partial(self._take, share), inputs, self.labels[to_device(own)], factor)
         return self._scores
 
     def _take(self, share: float, inputs: Tensor, labels: Tensor, rate_factor: Tensor) -> None:

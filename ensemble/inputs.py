@@ -1,7 +1,7 @@
 """What a network is trained on: images augmented on the device, or a fixed backbone's outputs computed once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +21,9 @@ class Inputs(Protocol):
 
     def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
         """The images at `index`: augmented, if there is an `rng`."""
+
+    def narrowed(self, side: float) -> Inputs:
+        """The same, but an augmented image is cut to this share of each side, near its centre."""
 
 
 def on_device(pixels: Array) -> Tensor:
@@ -43,6 +46,7 @@ def augmented(pixels: Tensor, colour_jitter: float, rng: np.random.Generator) ->
 class Images:
     table: ImageTable
     colour_jitter: float
+    side: float = 1
 
     @property
     def at_once(self) -> int:
@@ -50,8 +54,23 @@ class Images:
         return 128 if hardware.on_gpu() else 16
 
     def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
-        pixels = on_device(self.table.pixels(index))
-        return augmented(pixels, self.colour_jitter, rng) if rng else pixels
+        pixels = self.table.pixels(index)
+        if not rng:
+            return on_device(pixels)
+        return augmented(on_device(_near_centre(pixels, self.side, rng)), self.colour_jitter, rng)
+
+    def narrowed(self, side: float) -> Images:
+        return replace(self, side=side)
+
+
+def _near_centre(pixels: Array, side: float, rng: np.random.Generator) -> Array:
+    """One window for all (images, height, width, 3), off the centre by up to a quarter of its margin."""
+    if side == 1:
+        return pixels
+    whole = np.array(pixels.shape[1:3])
+    height, width = kept = (whole * side).round().astype(int)
+    top, left = ((whole - kept) * rng.uniform(3 / 8, 5 / 8, 2)).round().astype(int)
+    return pixels[:, top : top + height, left : left + width].copy()
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,9 @@ class Outputs:
     def __call__(self, index: Array, rng: np.random.Generator | None = None) -> Tensor:
         views = rng.integers(len(self.values), size=len(index)) if rng else 0
         return self.values.flatten(0, 1).index_select(0, to_device(views * self.values.shape[1] + index))
+
+    def narrowed(self, side: float) -> Outputs:
+        return self
 
 
 @torch.no_grad()

@@ -1,6 +1,6 @@
 """How a classifier of images is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.settings import setting
 from ..trainers.recipes import Training, TrainingSettings
@@ -18,6 +18,7 @@ class ImageRecipe(Training):
     warm_up: float = setting(0.0, "the share of the steps over which the learning rate first rises", ge=0, lt=1)
     stem_share: float = setting(1.0, "the first layers of a pretrained network learn at this share of the rate", gt=0)
     head_rate: float | None = setting(None, "a pretrained network's head starts at 0, and learns at this rate", gt=0)
+    early_side: float = setting(1.0, "the first three quarters of the steps see this share of each side", gt=0, le=1)
 
     def rate_factor(self, done: float) -> float:
         """When this share of the steps is `done`."""
@@ -27,7 +28,7 @@ class ImageRecipe(Training):
 
 
 IMAGE_RECIPES = {
-    "tuned": ImageRecipe(epochs=8, learning_rate=4e-3, colour_jitter=0.05, warm_up=0.1, stem_share=0.3, head_rate=1e-3),
+    "tuned": ImageRecipe(epochs=6, learning_rate=4e-3, colour_jitter=0.05, warm_up=0.1, stem_share=0.3, head_rate=1e-3),
     "quick": ImageRecipe(epochs=6, learning_rate=3e-3),
     # The paper names no schedule, class weights or regularisation.
     "paper": ImageRecipe(
@@ -44,3 +45,5 @@ IMAGE_RECIPES = {
 PAPER_OPTIMUM = TrainingSettings(epochs=50, batch_size=15, learning_rate=1.11e-5)
 HEAD_TRAINING = TrainingSettings(epochs=20, batch_size=32, learning_rate=1e-3)
 """For dense layers on outputs computed once, wherever the search has not chosen."""
+VOTER_TRAINING = replace(HEAD_TRAINING, epochs=6)
+"""For the head of a frozen network whose votes are joined."""

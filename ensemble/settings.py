@@ -27,9 +27,12 @@ _QUICK: Params = {
     "networks": PAPER_NETWORKS, "crop": "cell", "image_size": 96, "size": "light", "tuning": "frozen", "search": "head",
     "views": 2, "turns": 1,
 }  # fmt: skip
-_TUNED_NETWORKS = ("dinov2-small", "resnet18", "resnet50", "inception-v3")
+_TUNED: Params = {
+    "networks": ("dinov2-small", "resnet18", "resnet50", "inception-v3"), "crop": "cell", "image_size": 98,
+    "size": "light", "tuning": "convolutional", "search": "votes", "views": 1, "turns": 2,
+}  # fmt: skip
 PRESETS: dict[str, Params] = {
-    "tuned": _QUICK | {"networks": _TUNED_NETWORKS, "image_size": 98, "tuning": "all", "search": "votes", "turns": 4},
+    "tuned": _TUNED,
     "quick": _QUICK,
     "paper": _QUICK | {"crop": "paper", "image_size": 250, "size": "full", "tuning": "all", "search": "whole"},
 }
@@ -67,7 +70,9 @@ class EnsembleSettings(TrainingSettings, SearchLimits, LabelSettings):
     crop: Literal["cell", "paper"] | None = setting(None, "paper cuts off a part of the cell (default: the preset's)")
     image_size: int | None = setting(None, "height of the cropped images (default: the preset's)", ge=16, le=1024)
     size: Literal["light", "full"] | None = setting(None, "of the networks (default: the preset's)")
-    tuning: Literal["frozen", "all"] | None = setting(None, "of pretrained weights (default: the preset's)")
+    tuning: Literal["frozen", "convolutional", "all"] | None = setting(
+        None, "which pretrained networks are fine-tuned (default: the preset's)"
+    )
     views: int | None = setting(None, "of each image, where outputs are computed once (default: the preset's)", ge=1)
     turns: int | None = setting(None, "a prediction averages so many mirror images (default: the preset's)", ge=1, le=4)
     search: Literal["votes", "head", "whole"] | None = setting(None, "how the pair is joined (default: the preset's)")
@@ -95,9 +100,6 @@ class EnsembleSettings(TrainingSettings, SearchLimits, LabelSettings):
 
     def is_pretrained(self, network: str) -> bool:
         return network in (self.pretrained or [])
-
-    def is_frozen(self, network: str) -> bool:
-        return self.tuning == "frozen" and self.is_pretrained(network)
 
     def recipe(self, training: TrainingSettings | None = None) -> ImageRecipe:
         """The preset's, with `training` or else with these settings' own."""

@@ -71,7 +71,10 @@ class Steps:
         # Every fold has branches of its own, which have not seen its subjects.
         folds = [*range(settings.folds), TEST]
         if settings.search == "votes":
-            self._train(5, [single(name, True, fold) for name in pair for fold in folds[:-1]])
+            # The test set's branches fill the cores that the folds' would leave idle, and short fits go last.
+            ahead = folds if not settings.steps or {5, 6} <= set(settings.steps) else folds[:-1]
+            fits = [single(name, True, fold) for name in pair for fold in ahead]
+            self._train(5, sorted(fits, key=lambda fit: (not fit.whole, fit.fold != TEST)))
         chosen = self._search(Fit(pair, True, CHOOSING, settings.recipe(HEAD_TRAINING), settings.search == "whole"))
         if last < 6:
             return

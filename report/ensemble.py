@@ -28,7 +28,7 @@ def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
     by_model = list(enumerate(found.scored(6).items(), start=1))
     units = "subjects" if config["has_subjects"] else "images"
     by_votes = config["settings"]["search"] == "votes"
-    shortened = " They are trained briefly here, only to rank them." if by_votes else ""
+    shortened = " Those that are fine-tuned are trained briefly here, only to rank them." if by_votes else ""
     sections = [
         Section(
             "Cross-validation",
@@ -69,7 +69,11 @@ def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
             else "Table 8. Only the dense layers are trained here. The pair that goes on is step 3's best two.",
             [score_table(found.scored(4), "step-4")],
         ),
-        Section("Step 5: the search", tables=[tables.searched(found.trials, config["searched"], found.metric)]),
+        Section(
+            "Step 5: the search",
+            "The first trial is kept unless another beats it by a standard error." if by_votes else "",
+            [tables.searched(found.trials, config["searched"], found.metric)],
+        ),
         Section("By subject", "The ensemble, out of fold and on the test set.", [_subjects(found, settings.show_ids)]),
         Section("Left out", tables=[Table("unfinished", ["Reason"], [[line] for line in left_out])]),
         Section("Settings", tables=[settings_table([config["settings"]], ["Value"])], folded=True),

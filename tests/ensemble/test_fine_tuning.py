@@ -18,6 +18,8 @@ from hemostream.ensemble.folds import CHOOSING, TEST
 from hemostream.ensemble.learners import Workspace
 from hemostream.ensemble.networks import vote_head, votes_of
 from hemostream.ensemble.recipes import IMAGE_RECIPES
+from hemostream.search_spaces.outcome import Outcome
+from hemostream.search_spaces.trials import Trial
 
 FROM_TIMM = ["test_resnet", "test_vit"]
 
@@ -32,7 +34,7 @@ def settings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     weights = {name: write_weights(folder / f"{name}.safetensors", name) for name in FROM_TIMM}
     own = {"networks": [*FROM_TIMM, "nin", "all-cnn", "convpool-cnn"], "pretrained": None, "weights": weights}
-    return EnsembleSettings(**TINY_ENSEMBLE | own | {"image_size": 32, "epochs": 8, "precision": "float32"})
+    return EnsembleSettings(**TINY_ENSEMBLE | own | {"image_size": 32, "epochs": 6, "precision": "float32"})
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +52,10 @@ def test_fewer_networks_train_for_longer(finished):
         models = grouped([row for row in finished.curves if row.step == step], lambda row: row.model)
         return {model: max(row.epoch for row in rows) for model, rows in models.items() if model != "ensemble"}
 
-    assert [*epochs(2).values()] == [1] * 5
-    assert [*epochs(3).values()] == [2] * 4
-    assert epochs(6) == {f"se-{name}": 4 if name == "test_vit" else 8 for name in finished.config["pair"]}
+    assert epochs(2) == dict.fromkeys(finished.config["settings"]["networks"], 1) | {"test_vit": 6}
+    assert len(epochs(3)) == 3
+    assert {count for model, count in epochs(3).items() if model != "se-test_vit"} == {2}
+    assert epochs(6) == {f"se-{name}": 6 for name in finished.config["pair"]}
     assert finished.summary().cross_validation["weighted_f1"] > 0.9
 
 
@@ -61,7 +64,7 @@ def test_the_pair_is_the_one_whose_votes_add_up_best(finished):
         return -np.mean([np.log(row["probabilities"][row["classes"].index(row["label"])]) for row in rows])
 
     pairs = finished.scored(4)
-    assert len(pairs) == 6
+    assert len(pairs) == 3
     assert min(pairs, key=lambda name: log_loss(pairs[name])) == "se-{}+se-{}".format(*finished.config["pair"])
 
 
@@ -104,6 +107,34 @@ def test_a_pretrained_networks_early_layers_learn_slowest(workspace):
     trainer.step(trainer.rows, rng, 1)
     moved = [float((own.detach() - old).abs().max()) for own, old in zip(watched, before, strict=True)]
     assert moved == pytest.approx([0.3 * 4e-3, 4e-3, 1e-3], rel=1e-2)  # Adam's first step is as long as its rate.
+
+
+@pytest.mark.parametrize(
+    ("tuning", "tuned"), [("frozen", []), ("convolutional", ["test_resnet"]), ("all", ["test_resnet", "test_vit"])]
+)
+def test_which_pretrained_networks_are_fine_tuned(workspace, tuning, tuned):
+    settings = replace(workspace.settings, tuning=tuning)
+    assert [name for name in FROM_TIMM if Fit.of_network(settings, name, True, 0).whole] == tuned
+
+
+def test_early_steps_see_the_centre_and_the_last_see_the_whole_image(workspace):
+    settings = replace(workspace.settings, pretrained=[], epochs=4)
+    trainer = Workspace(settings, workspace.out).learner(Fit.of_network(settings, "resnet18", True, 0))
+    trainer, sides = trainer.start(np.random.default_rng(0)), []
+    trainer.network.register_forward_pre_hook(lambda _, inputs: sides.append(inputs[0].shape[2:]))
+    by_epoch = []
+    for _ in trainer.epochs(0):
+        by_epoch.append(set(sides))
+        sides.clear()
+    assert by_epoch == [{(21, 21)}] * 3 + [{(32, 32)}]
+
+
+@pytest.mark.parametrize(("search", "other", "chosen"), [("votes", 0.51, 0), ("votes", 0.9, 1), ("head", 0.51, 1)])
+def test_a_joining_of_votes_must_clearly_beat_the_first_trial(finished, search, other, chosen):
+    found = api.load(finished.folder)
+    found.config["settings"]["search"] = search
+    found.trials = [Trial(at, {}, Outcome(results={"weighted_f1": f1})) for at, f1 in enumerate([0.5, other])]
+    assert found.best_trial().name == chosen
 
 
 def test_the_rate_rises_and_then_falls():
