@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import fine_tuning
 import images
 import streams
 import training
@@ -23,6 +24,7 @@ PARTS = {
     streams.sweep: "cohort",
     images.ingest: "images",
     images.ensemble: "ensemble",
+    fine_tuning.step: "cohort",
     commands.start: "cohort",
     streams.scale: "larger",
     commands.others: "cohort",
