@@ -26,7 +26,7 @@ def predict(
     model, source = fetch(model), fetch(source)
     if out:
         require_writable(Path(out))
-    with computing(settings.device):
+    with computing(settings.device, settings.threads):
         if classifier := classifier_in(model):
             if settings.log:
                 raise HemostreamError("A log is for diagnoses of samples, and an ensemble classifies cells.")

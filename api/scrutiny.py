@@ -28,7 +28,7 @@ def evaluate(
     """Score a saved model on the cohort's diagnosed patients whom it has not learned, and write a report to `out`."""
     settings = checked(settings or EvaluateSettings())
     folder, opened = _model_in(model), Cohort(Path(cohort))
-    with editing(out) as mirror, computing(settings.device):
+    with editing(out) as mirror, computing(settings.device, settings.threads):
         evaluate_model(folder, opened, mirror.path, settings, progress)
         report(mirror.path)
         return Run(mirror.path)
@@ -44,7 +44,7 @@ def explain(
     """Write a page for each sample of `source` to `out`, with tables of its cells' weights and its embedding."""
     settings = checked(settings or ExplainSettings())
     folder = _model_in(model)
-    with editing(out) as mirror, computing(settings.device):
+    with editing(out) as mirror, computing(settings.device, settings.threads):
         result = explain_samples(folder, fetch(source), mirror.path, settings, progress)
         report(mirror.path)
     return result

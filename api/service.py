@@ -20,7 +20,7 @@ def update(
     """Learn the cohort's diagnoses that the model has not yet seen. A folder without a model gets a new one."""
     settings = checked(settings or UpdateSettings())
     opened = Cohort(Path(cohort), whole=False)
-    with editing(locate(model)) as mirror, computing(settings.device):
+    with editing(locate(model)) as mirror, computing(settings.device, settings.threads):
         return update_model(mirror.path, opened, settings, progress)
 
 

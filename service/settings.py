@@ -38,6 +38,7 @@ class UpdateSettings(BagTrainingSettings):
     tolerance: float = setting(0.1, "hold the update back if a class's recall on them falls by more", ge=0, le=1)
     keep: int = setting(30, "versions of the model to keep", ge=2)
     device: Device = same_as(Resources, "device")
+    threads: int | None = setting(None, "threads to compute with (default: one for each core)", ge=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,7 @@ class DiagnosisSettings(Settings):
     encoder: str | None = setting(None, "name of what made the feature files, to check against the model's")
     weights: str | None = setting(None, "where the encoder's weights file is now, if it has moved")
     device: Device = same_as(Resources, "device")
+    threads: int | None = setting(None, "threads to compute with (default: one for each core)", ge=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +83,4 @@ class EvaluateSettings(ReportSettings):
     )
     weights: str | None = setting(None, "where the ensemble that is the encoder is now, if it has moved")
     device: Device = same_as(Resources, "device")
+    threads: int | None = setting(None, "threads to compute with (default: one for each core)", ge=1)
