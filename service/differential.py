@@ -53,6 +53,8 @@ class CellCounter:
         held = [own for own in learned if own.sample_id in places and own.digest in ("", places[own.sample_id].digest)]
         for label, entries in grouped(held, lambda entry: entry.label).items():
             latest = list({entry.patient_id: entry for entry in entries}.values())[-MOST_PATIENTS:]
+            if len(latest) < FEWEST_PATIENTS:
+                continue
             counts = [self.counts(cohort.images(entry.sample_id)) for entry in latest]
             shares = [own / own.sum() for own in counts if own.any()]
             if len(shares) >= FEWEST_PATIENTS:

@@ -19,7 +19,6 @@ from timing import machine
 PARTS = {
     training.peer: "cohort",
     training.convolutions: "cohort",
-    training.knapsack: "cohort",
     streams.daily: "cohort",
     streams.sweep: "cohort",
     images.ingest: "images",

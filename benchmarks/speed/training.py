@@ -8,7 +8,7 @@ from argparse import Namespace
 import numpy as np
 import torch
 from peer import BATCH, MEMORY_BAGS, peer_run
-from timing import accuracies, in_turns, replayed, seconds, show
+from timing import accuracies, in_turns, replayed, show
 from torch.nn.functional import cross_entropy
 
 from hemostream.core import hardware
@@ -19,7 +19,6 @@ from hemostream.trainers.bag_replay import BagReplay
 from hemostream.trainers.batches import Step, whole
 from hemostream.trainers.network import AttentionMIL
 from hemostream.trainers.recipes import RECIPES
-from hemostream.trainers.selection import best_by_class
 from hemostream.trainers.trainer import Trainer
 
 PRECISIONS = ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32"]
@@ -85,20 +84,3 @@ def convolutions(given: Namespace) -> None:
             times = in_turns({"ours": step, "plain": plain_step}, 15)
         note = f"The logits differ by {gap:.0e}."
         show(f"A step on 500 x 512 x 5 x 5, {precision}", times["ours"], "plain float32", times["plain"], note)
-
-
-def knapsack(given: Namespace) -> None:
-    """The table is filled for a hundredth of the cells and a tenth of the room, so its time counts 1,000 times."""
-
-    def filled(values: list[float], room: int) -> float:
-        row = [0.0] * (room + 1)
-        for value in values:
-            row = [0.0, *(max(row[left], row[left - 1] + value) for left in range(1, room + 1))]
-        return row[-1]
-
-    values, labels = np.random.default_rng(0).random(174_000), np.zeros(174_000, np.int16)
-    few = values[:1740]
-    gap = filled(few.tolist(), 250) - few[best_by_class(few, labels[:1740], 250)].sum()
-    ours = in_turns({"ours": lambda: best_by_class(values, labels, 2500)})["ours"]
-    theirs = 1000 * seconds(lambda: filled(few.tolist(), 250))
-    show("Choosing 2,500 of 174,000 cells", ours, "a table", theirs, f"The small case's optima differ by {gap:.0e}.")
