@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .audits import audit
     from .clusters import doctor
     from .dashboards import dashboard
-    from .demonstration import demo
+    from .demonstration import demo, demo_images, demo_suite
     from .ensembles import ensemble, tune_ensemble
     from .ingestion import ingest
     from .prediction import predict
@@ -47,6 +47,8 @@ __all__ = [
     "audit",
     "dashboard",
     "demo",
+    "demo_images",
+    "demo_suite",
     "doctor",
     "ensemble",
     "evaluate",
@@ -69,7 +71,7 @@ __all__ = [
 
 _MODULES = {
     "dashboard": "dashboards",
-    "demo": "demonstration",
+    **dict.fromkeys(("demo", "demo_images", "demo_suite"), "demonstration"),
     "doctor": "clusters",
     "ensemble": "ensembles",
     "tune_ensemble": "ensembles",

@@ -21,13 +21,6 @@ from ..sim.folder import REPORT_FILE, Run
 from .terminal import progress, show_list, show_table
 
 
-def demo(arguments: Namespace, resources: api.Resources) -> None:
-    print("Comparing four methods on a synthetic cohort, as its eight diagnoses arrive two at a time.")
-    with progress("runs") as shown:
-        result = api.demo(arguments.out, resources, shown)
-    _show_runs(result.runs, result.trials, result.folder)
-
-
 def ingest(arguments: Namespace, settings: api.IngestSettings, resources: api.Resources) -> None:
     with progress("samples") as shown:
         result = api.ingest(arguments.source, arguments.labels, arguments.out, settings, shown, resources)
@@ -56,13 +49,13 @@ def inspect(arguments: Namespace) -> None:
 def simulate(arguments: Namespace, settings: api.SimulationSettings, resources: api.Resources) -> None:
     with progress("steps") as shown:
         run = api.simulate(arguments.cohort, arguments.out, settings, resources, shown)
-    _show_runs([run], [], run.folder)
+    show_runs([run], [], run.folder)
 
 
 def sweep(arguments: Namespace, settings: api.SweepSettings, resources: api.Resources) -> None:
     with progress("trials") as shown:
         result = api.sweep(arguments.cohort, arguments.out, settings, resources, shown)
-    _show_runs(result.runs, result.trials, result.folder, result.left_out)
+    show_runs(result.runs, result.trials, result.folder, result.left_out)
 
 
 def plan(arguments: Namespace, settings: api.PlanSettings, resources: api.Resources) -> None:
@@ -93,7 +86,7 @@ def evaluate(arguments: Namespace, settings: api.EvaluateSettings) -> None:
     _show_answer(run.folder / REPORT_FILE)
 
 
-def _show_runs(runs: Sequence[Run], trials: Sequence[Trial], folder: Path, left_out: str | None = None) -> None:
+def show_runs(runs: Sequence[Run], trials: Sequence[Trial], folder: Path, left_out: str | None = None) -> None:
     if any(run.is_scored_on_arrival and run.holdout.predictions for run in runs):
         print("The table scores the holdout after the last step. The sentences below it score the arrivals.")
     for table in (tables.results(group_runs(runs, left_out)), tables.unfinished(trials)):

@@ -25,7 +25,7 @@ _NOTICES = _Notices()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = command_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.path.append(str(Path.cwd()))  # For a user's own method. Last, so that their files shadow no package.
@@ -53,14 +53,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def command_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="hemostream", description="Replay a laboratory's archive of blood smears to models that keep learning."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    demo = _command(commands, "demo", "commands.demo", "compare four methods on a synthetic cohort", [api.Resources])
-    demo.add_argument("--out", type=Path, default=Path("hemostream-demo"), help="folder (default: hemostream-demo)")
+    demo = _command(commands, "demo", "demo.demo", "compare four methods on a synthetic cohort", [api.Resources])
+    demo.add_argument("--out", type=Path, metavar="DIR", help="folder (default: hemostream-demo, -suite or -images)")
+    instead = demo.add_mutually_exclusive_group()
+    instead.add_argument("--suite", action="store_true", help="compare three methods on four kinds of synthetic stream")
+    instead.add_argument("--images", action="store_true", help="only draw the tutorial's cell images")
 
     ingest = _command(
         commands,
