@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := api cli cluster core data ensemble evaluation report search_spaces service sim trainers
 
-.PHONY: demo test test-system test-gpu lint benchmark install
+.PHONY: demo test test-system test-gpu lint benchmark docs install
 
 demo: install
 	$(BIN)/hemostream demo
@@ -22,6 +22,11 @@ test-gpu:
 benchmark: | .tools/bin/uv
 	UV_PROJECT_ENVIRONMENT=.tools/benchmark .tools/bin/uv sync --locked --group benchmark
 	.tools/benchmark/bin/python benchmarks/speed $(DATA)
+
+# The README's picture needs chromium.
+docs: install
+	$(BIN)/python docs/scripts/commands.py > docs/commands.md
+	$(BIN)/python docs/scripts/picture.py docs/report.png
 
 # mypy and import-linter cannot follow the mapping of top-level folders into the package, so they get it as links.
 lint: install
