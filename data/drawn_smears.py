@@ -16,9 +16,9 @@ _SHARES = {"healthy": (0.65, 0.33, 0.02), "lymphocytosis": (0.25, 0.73, 0.02), "
 _START = dt.date(2025, 1, 6)
 
 
-def write_drawn_smears(folder: Path, seed: int = 0) -> None:
+def write_drawn_smears(folder: Path) -> None:
     """`images` and `patients.csv` are the archive. `new` and `new.csv` are samples that come after it."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     rows = []
     for number in range(ARCHIVED + NEW):
         name, label = f"P{number + 1:03d}", str(rng.choice(list(_SHARES)))

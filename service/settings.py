@@ -59,7 +59,7 @@ class DiagnosisSettings(Settings):
     encoder: str | None = setting(None, "name of what made the feature files, to check against the model's")
     weights: str | None = setting(None, "where the encoder's weights file is now, if it has moved")
     device: Device = same_as(Resources, "device")
-    threads: int | None = setting(None, "threads to compute with (default: one for each core)", ge=1)
+    threads: int | None = same_as(UpdateSettings, "threads")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,4 +83,4 @@ class EvaluateSettings(ReportSettings):
     )
     weights: str | None = setting(None, "where the ensemble that is the encoder is now, if it has moved")
     device: Device = same_as(Resources, "device")
-    threads: int | None = setting(None, "threads to compute with (default: one for each core)", ge=1)
+    threads: int | None = same_as(UpdateSettings, "threads")

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import timm
 import torch
+from fine_tuning import plain_step
 from safetensors.torch import save_file
 from timing import accuracies, in_turns, machine, replayed, show
 from torch.nn.functional import cross_entropy
@@ -104,15 +105,11 @@ def classifier(batch_size: int) -> None:
             network, dtype = to_channels_last(copy.deepcopy(plain)), hardware.compute_dtype(precision)
             trainer = ImageTrainer(network, images, index % 2, index, ImageRecipe(learning_rate=1e-5), dtype)
             works[precision] = finished(lambda own=trainer: [own.step(index, rng, 1) for _ in range(10)])
-    for backbone in plain.backbone.backbones:  # A backbone hands its layers channels-last input.
-        backbone.layers.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    optimiser = torch.optim.AdamW(plain.parameters(), 1e-5)
+    take = plain_step(plain, batch, labels)
 
     def plain_steps() -> None:
         for _ in range(10):
-            optimiser.zero_grad()
-            cross_entropy(plain(batch), labels).backward()
-            optimiser.step()
+            take()
         torch.cuda.synchronize()
 
     times = in_turns({"plain": plain_steps, **works}, 3)
