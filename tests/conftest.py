@@ -25,11 +25,12 @@ def pytest_pyfunc_call(pyfuncitem):
     namespaces = ["unshare", "--net", "--pid", "--mount", "--fork", "--mount-proc", "--kill-child"]
     again = [sys.executable, "-m", "pytest", "-q", "-m", "isolated", "-p", "no:cacheprovider", pyfuncitem.nodeid]
     # The shell is process 1, and collects the processes that lose their parent.
-    subprocess.run(
-        [*namespaces, "sh", "-c", 'HEMOSTREAM_ISOLATED=1 "$@"; exit $?', "sh", *again],
+    done = subprocess.run(
+        [*namespaces, "sh", "-c", 'HEMOSTREAM_ISOLATED=1 "$@"; exit $?', "sh", *again, "--tb=short"],
         cwd=pyfuncitem.config.rootpath,
-        check=True,
     )
+    if done.returncode:
+        pytest.fail("It failed in its namespaces. The cause is in its output.", pytrace=False)
     return True
 
 

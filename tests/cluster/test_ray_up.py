@@ -13,6 +13,7 @@ import optuna
 import pytest
 import yaml
 from helpers import IN_PROCESS, QUICK, hemostream, replayed, shell, wait_for, write_csv, write_images, write_weights
+from optuna.trial import TrialState
 from pyarrow import fs
 
 from hemostream import api
@@ -114,13 +115,12 @@ def test_ray_up_gives_a_cluster_that_survives_the_loss_of_a_node(cohort, tmp_pat
     sweeping = subprocess.Popen(on_head(command), shell=True, **laptop)
     wait_for(lambda: WORKER in [trial.outcome.node for trial in read_trials(tmp_path / "sweep")])
     worker.kill()
-    assert (
-        optuna.load_study(
-            study_name="scores", storage=open_journal(tmp_path / "sweep" / "study.log", to_write=False)
-        ).best_value
-        > 0
-    )
     assert "not run" in [trial.status for trial in read_trials(tmp_path / "sweep")]
+    live = optuna.load_study(
+        study_name="scores", storage=open_journal(tmp_path / "sweep" / "study.log", to_write=False)
+    )
+    wait_for(lambda: live.get_trials(states=[TrialState.COMPLETE]))  # The journal hears of a trial after the table.
+    assert live.best_value > 0
     assert sweeping.wait(400) == 0
     found = Sweep(tmp_path / "sweep")
     assert {trial.outcome.node for trial in found.trials} == {HEAD, WORKER}
