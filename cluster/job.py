@@ -56,10 +56,9 @@ class Job:
         threads = self.cluster.threads(self.resources, alone=True)
         from .train import run_on_workers
 
-        with self.cluster.logging_waits(threads * self.resources.workers):
-            return run_on_workers(
-                with_given_classes(loop), self.resources.workers, threads, self.cluster.gpus > 0, progress
-            )
+        workers, gpu, local = self.resources.workers, self.cluster.gpus > 0, not self.cluster.joined
+        with self.cluster.logging_waits(threads * workers):
+            return run_on_workers(with_given_classes(loop), workers, threads, gpu, progress, local=local)
 
     def disconnect(self) -> None:
         self._stack.close()

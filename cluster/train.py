@@ -17,33 +17,35 @@ from typing import Any
 import psutil
 import ray.train
 import torch.distributed as dist
-from ray.train.backend import Backend, BackendConfig
 from ray.train.collective import broadcast_from_rank_zero
-from ray.train.v2.api.callback import UserCallback
 from ray.train.v2.api.config import RunConfig, ScalingConfig
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.train.v2.api.exceptions import WorkerGroupError
 from torch._C._distributed_c10d import FileStore, Store, TCPStore
 
 from ..core import distributed
 from ..core.errors import HemostreamError, portable
-from ..core.files import read_json, write_json
+from ..core.files import read_json
 from ..core.progress import Progress
 from .connection import on_worker
 from .failures import RESTARTS, worker_death
+from .trainer import LocalTrainer, Relay, SharedGpus, Trainer
 
 REPORT_SECONDS = 0.5
 
 
-def run_on_workers[T](loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
+def run_on_workers[T](
+    loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress, *, local: bool = False
+) -> T:
     """Call `loop` on each worker, and return rank 0's result. An error on any worker is raised here.
 
     Only a worker's death is tried again, and Ray Train's own retries cannot tell it from an error. The loop keeps its
     own checkpoints, so that it resumes the same way with Ray, without it, and after the whole job was killed.
+    A `local` Ray is one that was started for this job.
     """
+    scaling = ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads})
     for _ in range(1 + RESTARTS):
         try:
-            return _fit(loop, workers, threads, gpu, progress)
+            return _fit(LocalTrainer if local else Trainer, loop, scaling, threads, progress)
         except WorkerGroupError as error:
             last = error
             for failure in error.worker_failures.values():
@@ -52,17 +54,18 @@ def run_on_workers[T](loop: Callable[[Progress], T], workers: int, threads: int,
     raise worker_death(last)
 
 
-def _fit[T](loop: Callable[[Progress], T], workers: int, threads: int, gpu: bool, progress: Progress) -> T:
+def _fit[T](
+    kind: type[Trainer], loop: Callable[[Progress], T], scaling: ScalingConfig, threads: int, progress: Progress
+) -> T:
     """What Ray Train stores is thrown away."""
     with tempfile.TemporaryDirectory(prefix="hemo", ignore_cleanup_errors=True) as scratch:
         status = Path(scratch, "status.json")
-        # TorchTrainer would open its rendezvous port on every interface, even for one worker.
-        trainer = DataParallelTrainer(
+        trainer = kind(
             lambda: _work(loop, threads, scratch),
-            backend_config=_SharedGpus(),
-            scaling_config=ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}),
+            backend_config=SharedGpus(),
+            scaling_config=scaling,
             run_config=RunConfig(  # type: ignore[arg-type]  # Ray annotates this with Train V1's class.
-                name=Path(scratch).name, storage_path=scratch, callbacks=[_Relay(status)]
+                name=Path(scratch).name, storage_path=scratch, callbacks=[Relay(status)]
             ),
         )
         outcome: Future[Any] = Future()
@@ -125,25 +128,3 @@ def _process_group(scratch: str) -> Iterator[None]:
     yield
     # Not after an error: the others must go on waiting, or Ray might report their lost connection in its place.
     dist.destroy_process_group()
-
-
-class _SharedGpus(BackendConfig):
-    """As under TorchTrainer, a node's workers see each other's GPUs, which NCCL needs."""
-
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _SharedGpusBackend
-
-
-class _SharedGpusBackend(Backend):
-    share_cuda_visible_devices = True
-
-
-class _Relay(UserCallback):
-    """Reports arrive in Ray Train's controller process. This leaves the latest where the driver can see it."""
-
-    def __init__(self, status: Path) -> None:
-        self.status = status
-
-    def after_report(self, run_context: Any, metrics: list[dict[str, Any]], checkpoint: Any) -> None:
-        write_json(self.status, metrics[0])
