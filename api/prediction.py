@@ -7,7 +7,7 @@ from ..core.hardware import computing
 from ..core.progress import Progress, quiet
 from ..core.s3 import fetch
 from ..core.validation import checked
-from ..ensemble.manifest import classifier_in
+from ..ensemble.manifest import classifier_in, is_unfinished
 from ..service.diagnoses import Diagnoses, require_writable
 from ..service.predict import classify_cells, diagnose_samples
 from ..service.settings import PredictSettings
@@ -31,6 +31,8 @@ def predict(
             if settings.log:
                 raise HemostreamError("A log is for diagnoses of samples, and an ensemble classifies cells.")
             result = classify_cells(classifier, source, settings, progress)
+        elif is_unfinished(model):
+            raise HemostreamError(f"The ensemble in {model} has not finished training. Repeat its command.")
         else:
             folder = ModelFolder.open(model)
             result = diagnose_samples(folder.load(), folder.current, source, settings, progress)

@@ -13,7 +13,9 @@ from .terminal import progress, show_list, show_table
 def ensemble(arguments: Namespace, settings: api.EnsembleSettings, resources: api.Resources) -> None:
     with progress("done") as shown:
         found = api.ensemble(arguments.images, arguments.out, settings, resources, shown)
-    _show(found, score_table(found.judged() or found.scored(2) | found.scored(3), "scores"))
+    table = score_table(found.judged() or found.scored(2) | found.scored(3), "scores")
+    table.header[0] = "In cross-validation" if found.judged() else "On fold 1"
+    _show(found, table)
 
 
 def tune(arguments: Namespace, settings: api.EnsembleSettings, resources: api.Resources) -> None:

@@ -49,7 +49,8 @@ def _show_diagnoses(result: Diagnoses, out: Path) -> None:
     table = result.table
     review = table["review"].to_pylist().count(True)
     if "image" in table.column_names:
-        print(f"Classified {len(table)} cells: {out}\nFor manual review: {review}.")
+        print(f"Classified {len(table)} cells: {out}")
+        print(f"For manual review: {review}. Those show no stained cell, or have a confidence under --review-below.")
     else:
         unfamiliar = table["unfamiliar"].to_pylist().count(True)
         print(f"Samples diagnosed: {len(table):,}, in {out}")

@@ -32,7 +32,7 @@ class LocalTrainer(Trainer):
         return [own for own in callbacks if not isinstance(own, PlacementGroupCleanerCallback)]
 
     def _initialize_and_run_controller(self, **arguments: Any) -> Any:
-        arguments["scaling_policy"] = _WithoutAutoscaler(self.scaling_config)
+        arguments["scaling_policy"] = _WithoutAutoscaler(arguments["scaling_policy"].scaling_config)
         return super()._initialize_and_run_controller(**arguments)
 
 

@@ -136,7 +136,7 @@ def claim(
     changes = list(_changes(stored, wanted))
     if changes:
         raise HemostreamError(
-            f"{path.parent} holds a {kind} with other settings or data ({'; '.join(changes)}). Choose another --out."
+            f"The {kind} in {path.parent} has other settings or data ({'; '.join(changes)}). Choose another --out."
         )
 
 
@@ -145,4 +145,5 @@ def _changes(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[s
         if key == "settings":
             yield from _changes(stored[key], value)
         elif stored.get(key) != value:
-            yield f"{key} was {stored.get(key)}, now {value}"
+            data = key.removesuffix("_fingerprint")
+            yield f"{key} was {stored.get(key)}, now {value}" if data == key else f"the {data} changed"

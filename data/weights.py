@@ -1,5 +1,6 @@
 """timm networks with the weights that users bring, in the wrappings that training tools leave round them."""
 
+import difflib
 import math
 import re
 import sys
@@ -34,7 +35,9 @@ def create_network(name: str, weights: str | None, *, pretrained: bool, **option
 
 def timm_network(name: str, **options: Any) -> Any:
     if not timm.is_model(name) and not name.startswith(HUB_PREFIXES):
-        raise HemostreamError(f"timm has no model named {name!r}. For a weights file, name its architecture too.")
+        similar = difflib.get_close_matches(name, timm.list_models(), 1, 0.8)
+        hint = f"Did you mean {similar[0]}?" if similar else "For a weights file, name its architecture too."
+        raise HemostreamError(f"timm has no model named {name!r}. {hint}")
     try:
         return timm.create_model(name, **{key: _argument(key, value) for key, value in options.items()})
     except Exception as error:  # The hub client, safetensors and torch share no base class of errors.

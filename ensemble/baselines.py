@@ -1,6 +1,7 @@
 """What an ensemble must beat: logistic regression on a cell's area, and on a frozen network's features."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..core import distributed
+from ..core.progress import Progress
 from ..core.s3 import working_in
 from ..data.crops import cell_area
 from ..evaluation.metrics import Metrics
 from ..evaluation.predictions import Predictions
-from ..search_spaces.outcome import Outcome
 from ..sim.folder import PREDICTIONS_FILE
 from ..trainers.logistic import Logistic
 from .fit import file_name
@@ -36,18 +38,20 @@ def baseline_folder(network: str | None) -> Path:
     return Path("fits", file_name(baseline_name(network)))
 
 
-def run_baseline(settings: EnsembleSettings, out: Path, network: str | None) -> Outcome:
-    """On the features of the whole of `network`, or without one on the area."""
+def run_baselines(settings: EnsembleSettings, out: Path, networks: Sequence[str | None], progress: Progress) -> None:
+    """On the features of the whole of each network, or for None on the area."""
+    if not distributed.is_rank_zero():
+        return
     workspace = Workspace(settings, out)
     table, every = workspace.table, np.arange(len(workspace.table))
-    if network:
-        backbone = to_channels_last(backbone_of(replace(settings, size="full", turns=1), network, True))
-        features = infer(backbone, Images(table, 0), every, workspace.dtype).cpu()
-    else:
-        features = torch.tensor([[cell_area(table.pixels(every[at : at + 1])[0]) ** 0.5] for at in every])
-    with working_in(out / baseline_folder(network)) as mirror:
-        regressed(table, features, settings.metric).write(mirror.path / PREDICTIONS_FILE)
-    return Outcome()
+    for network in networks:
+        if network:
+            backbone = to_channels_last(backbone_of(replace(settings, size="full", turns=1), network, True))
+            features = infer(backbone, Images(table, 0), every, workspace.dtype).cpu()
+        else:
+            features = torch.tensor([[cell_area(table.pixels(every[at : at + 1])[0]) ** 0.5] for at in every])
+        with working_in(out / baseline_folder(network)) as mirror:
+            regressed(table, features, settings.metric).write(mirror.path / PREDICTIONS_FILE)
 
 
 def regressed(table: ImageTable, features: Tensor, metric: str) -> Predictions:

@@ -11,6 +11,7 @@ import torch
 from ..core import graphs, hardware
 from ..search_spaces.outcome import Outcome
 from ..trainers.recipes import TrainingSettings
+from .epochs import CURVE_IMAGES
 from .fit import Fit, excited_count
 from .folds import CHOOSING, TEST_SHARE
 from .image_trainer import EARLY_SHARE, ImageTrainer
@@ -81,7 +82,8 @@ def minutes(settings: EnsembleSettings, images: int, costs: Mapping[str, Costs],
             return head(name, TrainingSettings(epochs=fit.recipe.epochs)) + (0 if fit.excited else outputs)
         scoring = trained * costs[name].infer_image / (settings.folds - 1)
         seen = 1 - EARLY_SHARE * (1 - fit.recipe.early_side**2)
-        epoch = trained * seen * costs[name].train_image + scoring / (settings.turns or 1)
+        curve = min(scoring, CURVE_IMAGES * costs[name].infer_image) / (settings.turns or 1)
+        epoch = trained * seen * costs[name].train_image + curve
         return fit.recipe.epochs * epoch + scoring + (outputs if fit.excited and not by_votes else 0)
 
     def in_full(name: str) -> float:

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ..core import distributed
-from ..core.arrays import Array
 from ..core.arrow import write_rows
 from ..core.errors import HemostreamError
 from ..core.s3 import working_in
@@ -33,6 +31,8 @@ from .records import FIT_CURVE, Epoch
 from .settings import EnsembleSettings
 
 CHECKPOINT = "checkpoint.safetensors"
+CURVE_IMAGES = 200
+"""The held-out images of a fit's curve. Nothing is chosen by it, and all of them would add a tenth to each epoch."""
 CURVE_POINTS, FIRST_JUDGED = 10, 3
 """Trials differ in their epochs, so they are compared at each tenth of their training, from the third on."""
 
@@ -101,19 +101,15 @@ def _validation(trainer: ImageTrainer, table: ImageTable, fold: int) -> tuple[fl
     """Loss and accuracy. The test set is not looked at on the way."""
     if fold == TEST or not distributed.is_rank_zero():
         return math.nan, math.nan
+    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(table.folds == fold))[:CURVE_IMAGES])
     with unturned(trainer.network):
-        rows, logits = _held_out(trainer, table, fold)
+        logits = infer(trainer.network, trainer.inputs, rows, trainer.dtype).cpu()
     labels = torch.from_numpy(table.labels[rows])
     accuracy = (logits.argmax(1) == labels).float().mean()
     return float(cross_entropy(logits, labels)), float(accuracy)
 
 
 def _predictions(trainer: ImageTrainer, table: ImageTable, fold: int) -> Predictions:
-    rows, logits = _held_out(trainer, table, fold)
-    return table.predictions(rows, logits.softmax(1).numpy())
-
-
-def _held_out(trainer: ImageTrainer, table: ImageTable, fold: int) -> tuple[Array, Tensor]:
-    """The fold's rows, and their logits."""
     rows = np.flatnonzero(table.folds == fold)
-    return rows, infer(trainer.network, trainer.inputs, rows, trainer.dtype).cpu()
+    logits = infer(trainer.network, trainer.inputs, rows, trainer.dtype).cpu()
+    return table.predictions(rows, logits.softmax(1).numpy())

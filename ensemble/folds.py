@@ -35,7 +35,7 @@ def assign_folds(images: Sequence[CroppedImage], by_subject: bool, folds: int, s
     """
     groups = _groups(images, by_subject)
     members = grouped(range(len(images)), groups.__getitem__)
-    fold_of = _given_folds(images, members)
+    fold_of = _given_folds(images, members, by_subject)
     shares = {**dict.fromkeys(range(folds), (1 - TEST_SHARE) / folds), TEST: TEST_SHARE}
     shares = {fold: share for fold, share in shares.items() if fold not in fold_of.values()}
     drawn = {group: statistics.mode(images[at].label for at in members[group]) for group in members.keys() - fold_of}
@@ -61,21 +61,30 @@ def assign_folds(images: Sequence[CroppedImage], by_subject: bool, folds: int, s
     assigned = [fold_of[group] for group in groups]
     present = {(image.label, fold) for image, fold in zip(images, assigned, strict=True) if fold != TEST}
     folds_of_class = Counter(label for label, _ in present)
-    scarce = [label for label in sorted({image.label for image in images}) if folds_of_class[label] < 2]
-    refuse(f"Every class needs {unit} in two folds at least, or a fold could not learn it:", scarce)
+    outside = Counter(image.label for image, fold in zip(images, assigned, strict=True) if fold != TEST)
+    refuse(
+        f"Every class needs {unit} in two folds at least. Add some, or merge classes with --label-map:",
+        [
+            f"{label} (images outside the test set: {outside[label]})"
+            for label in sorted({image.label for image in images})
+            if folds_of_class[label] < 2
+        ],
+    )
     return assigned
 
 
-def _given_folds(images: Sequence[CroppedImage], members: Mapping[str, list[int]]) -> dict[str, int]:
+def _given_folds(images: Sequence[CroppedImage], members: Mapping[str, list[int]], by_subject: bool) -> dict[str, int]:
     """Of the groups that the user has put in the validation fold or the test set."""
     given, torn = {}, []
     for group, own in members.items():
-        examples = {split: images[at].image for at in own if (split := images[at].split)}
+        examples = {split: images[at] for at in own if (split := images[at].split)}
         if len(examples) > 1:
-            torn.append(f"{some(examples.values())}: in {' and '.join(sorted(examples))}")
+            subjects = {image.subject for image in examples.values()}
+            what = f"subject {subjects.pop()}" if by_subject and len(subjects) == 1 else "an identical image"
+            torn.append(f"{what} is in {' and '.join(sorted(examples))}: {some(e.image for e in examples.values())}")
         elif (split := next(iter(examples), "")) in _FOLD_OF_SPLIT:
             given[group] = _FOLD_OF_SPLIT[split]
-    refuse("One subject, or one image, is in several splits. For a subject, --split image allows that:", torn)
+    refuse("The splits overlap, which would overstate the scores. Keep each of these in one split:", torn)
     return given
 
 

@@ -12,7 +12,7 @@ from ..core.errors import HemostreamError, refuse, some
 from ..core.files import file_digest
 from ..core.grouping import grouped
 from ..data.ingest.labels import diagnoses, read_labels
-from ..data.ingest.roles import SPLITS
+from ..data.ingest.roles import NO_COLUMN, SPLITS
 from ..data.ingest.sources import IMAGE_SUFFIXES, find_images
 from ..data.ingest.spreadsheets import read_table, tidy
 from ..data.limits import MOST_CLASSES
@@ -23,7 +23,7 @@ _CNMC_NAME = re.compile(r"UID_(H?\d+)_\d+_\d+_(all|hem)\b", re.IGNORECASE)
 _CNMC_CLASSES = {"all": "ALL", "hem": "normal"}
 _CNMC_COLUMNS = ["Patient_ID", "new_names", "labels"]
 _SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLITS)})[-_ ]?(set|data|images|[a-z]|\d+)?")
-_IMAGE_COLUMNS = ("image", "imageid", "imagename", "imagepath", "file", "filepath", "path")
+_IMAGE_COLUMNS = ("image", "imageid", "imagename", "imagepath", "file", "filename", "filepath", "path")
 
 
 @dataclass(frozen=True)
@@ -102,18 +102,26 @@ def find_labelled(root: Path, settings: LabelSettings) -> ImageFolder:
 
 
 def _by_folders(root: Path, paths: list[Path], settings: LabelSettings, notes: list[str]) -> list[LabelledImage]:
-    """Class and then subject. Folders of splits may lie above the classes or just below them."""
-    folders = {path: [tidy(part) for part in path.parent.relative_to(root).parts] for path in paths}
-    splits: dict[Path, str | None] = {}
-    for depth in (0, 1):
-        split_of = _splits_named({at[depth] for at in folders.values() if at[depth:]}, settings)
-        if split_of:
-            splits = {path: split_of[at.pop(depth)] for path, at in folders.items() if at[depth:]}
-            notes.append(f"Folders read as splits: {some(f'{name} as {own}' for name, own in split_of.items())}.")
-            break
+    """Class and then subject."""
+    folders = _folders(root, paths)
+    splits = _pop_splits(folders, settings, notes)
     return [
         LabelledImage(path, at[0], at[1] if at[1:] else None, splits.get(path)) for path, at in folders.items() if at
     ]
+
+
+def _folders(root: Path, paths: list[Path]) -> dict[Path, list[str]]:
+    """The names of those between `root` and each image."""
+    return {path: [tidy(part) for part in path.parent.relative_to(root).parts] for path in paths}
+
+
+def _pop_splits(folders: dict[Path, list[str]], settings: LabelSettings, notes: list[str]) -> dict[Path, str]:
+    """Each image's split, if the first or the second level of `folders` names splits. That level is taken out."""
+    for depth in (0, 1):
+        if split_of := _splits_named({at[depth] for at in folders.values() if at[depth:]}, settings):
+            notes.append(f"Folders read as splits: {some(f'{name} as {own}' for name, own in split_of.items())}.")
+            return {path: split_of[at.pop(depth)] for path, at in folders.items() if at[depth:]}
+    return {}
 
 
 def _splits_named(names: set[str], settings: LabelSettings) -> dict[str, str]:
@@ -126,8 +134,8 @@ def _splits_named(names: set[str], settings: LabelSettings) -> dict[str, str]:
             found[name] = split
     if found.keys() < names and "train" in found.values():
         raise HemostreamError(
-            f"The folders {some(found)} are splits. Say with --split-map whether each of "
-            f"{some(sorted(names - found.keys()))} is train, validation or test, or move it away."
+            f"Beside {some(found)} are folders whose split is not known: {some(sorted(names - found.keys()))}. Say "
+            "with --split-map whether each is train, validation or test, or move it away."
         )
     return found if found.keys() == names else {}
 
@@ -135,9 +143,13 @@ def _splits_named(names: set[str], settings: LabelSettings) -> dict[str, str]:
 def _by_table(
     root: Path, paths: list[Path], table: Path, settings: LabelSettings, notes: list[str], skipped: list[str]
 ) -> list[LabelledImage]:
-    """The rows name images or else folders of them, by the ends of their paths."""
-    labels = read_labels(table, settings.for_table(), id_names=_IMAGE_COLUMNS)
-    notes += [note for note in labels.notes if "--columns" not in note and "no patient column" not in note]
+    """The rows name images or their folders, by the ends of their paths. A column of splits overrules the folders."""
+    reading = settings.for_table()
+    folder_names = {name.casefold() for own in _folders(root, paths).values() for name in own[:2]}
+    if not settings.split_column and {name.casefold() for name in settings.split_map} <= folder_names:
+        reading = replace(reading, split_map={})
+    labels = read_labels(table, reading, id_names=_IMAGE_COLUMNS)
+    notes += [note.removesuffix(" --columns keeps them.") for note in labels.notes if "no patient column" not in note]
     rows = {_plain(row.sample_id): row for row in labels.rows.values()}
     if len(rows) < len(labels.rows):
         raise HemostreamError(f"{table} names an image in two ways. Give each one row.")
@@ -158,7 +170,12 @@ def _by_table(
         if place and (row := row_of[place]).label:
             subject = row.patient_id if place != path or are_subjects or row.patient_id != row.sample_id else None
             found.append(LabelledImage(path, row.label, subject, row.split))
-    return found
+    if not any(own.subject for own in found):
+        notes.append("The table names no subjects, so the split is by image. --patient-column names their column.")
+    if "split" in labels.roles or settings.split_column == NO_COLUMN:
+        return found
+    splits = _pop_splits(_folders(root, [own.path for own in found]), settings, notes)
+    return [replace(own, split=splits.get(own.path)) for own in found]
 
 
 def _named(names: Collection[str], places: set[Path]) -> dict[str, list[Path]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..core.arrow import read_parquet
 from ..core.files import read_json
 from ..data.barred import Barred
-from ..sim.folder import PREDICTIONS_FILE
+from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
 
 ENSEMBLE = "ensemble"
 MANIFEST = "classifier.json"
@@ -15,6 +15,12 @@ MANIFEST = "classifier.json"
 def classifier_in(folder: Path) -> Path | None:
     """`folder` if it is a saved ensemble, or the one that it holds as the output of `ensemble`."""
     return next((own for own in (folder, folder / "model") if (own / MANIFEST).is_file()), None)
+
+
+def is_unfinished(folder: Path) -> bool:
+    """Whether `folder` is an output of `ensemble` that has no classifier yet."""
+    config = folder / CONFIG_FILE
+    return config.is_file() and read_json(config).get("format") == ENSEMBLE and not classifier_in(folder)
 
 
 def subject_hashes(subjects: Iterable[str | None]) -> list[str] | None:

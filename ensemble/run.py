@@ -105,9 +105,9 @@ def _read_images(
     cropped = write_images(folder, distinct, crop, skipped, progress)
     if not cropped:
         refuse("No image could be read:", skipped)
-    unnamed = sum(not image.subject for image in cropped)
-    if settings.split == "subject" and 0 < unnamed < len(cropped):
-        raise HemostreamError(f"{unnamed} images have no subject. Give them one, or pass --split image.")
+    unnamed = [image.image for image in cropped if not image.subject]
+    if settings.split == "subject" and len(unnamed) < len(cropped):
+        refuse("These images have no subject. Give them one, or pass --split image:", unnamed)
     split = "image" if unnamed else settings.split
     write_index(folder, cropped, assign_folds(cropped, split == "subject", settings.folds, settings.seed), crop)
     return {

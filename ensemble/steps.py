@@ -28,7 +28,7 @@ from ..search_spaces.trials import Trial
 from ..sim.folder import CONFIG_FILE, PREDICTIONS_FILE
 from ..trainers.recipes import TrainingSettings
 from . import duration
-from .baselines import baseline_folder, baseline_name, run_baseline
+from .baselines import baseline_folder, baseline_name, run_baselines
 from .blends import blend
 from .classifier import save_classifier
 from .epochs import epoch_point, run_fit, run_trial
@@ -66,6 +66,7 @@ class Steps:
             return
         pair = self._best_blend(best) if settings.search == "votes" else self._best_two(best)
         amend(self.job.out.path / CONFIG_FILE, {"pair": pair})
+        log.info("Step 4 of 7 chose the pair %s and %s.", *pair)
         if last < 5:
             return
         # Every fold has branches of its own, which have not seen its subjects.
@@ -112,7 +113,8 @@ class Steps:
         if pending and step == 2:
             self._estimate()
         if pending:
-            log.info("Step %d of 7: %s (%d to train).", step, STEPS[step - 1], len(pending))
+            doing = "first train the pair on every fold" if step == 5 else STEPS[step - 1]
+            log.info("Step %d of 7: %s (%d to train).", step, doing, len(pending))
         count = itertools.count(1)
         failures = []
 
@@ -169,20 +171,13 @@ class Steps:
         self._record(6, [fit])
 
     def _baselines(self, networks: list[str | None]) -> None:
-        """The area's, and that of the best pretrained network if there is one."""
+        """The area's, and that of the best pretrained network if there is one. They get all the cores."""
         out = self.job.out
         files = {network: out.path / baseline_folder(network) / PREDICTIONS_FILE for network in networks}
-        pending = [Task(file.parent.name, network) for network, file in files.items() if not file.exists()]
-        failures = []
-
-        def finished(task: Task[str | None], outcome: Outcome) -> None:
-            out.pull(baseline_folder(task.config))
-            if outcome.status != "complete":
-                failures.append(f"{baseline_name(task.config)}: {outcome.cause} (see {error_file(task.name)})")
-
-        work = partial(run_baseline, self.settings, out.location)
-        run_list(self.job, lambda network, _: work(network), pending, finished)
-        refuse("The ensemble is kept, but a baseline could not be trained:", failures)
+        if pending := [network for network, file in files.items() if not file.exists()]:
+            self.job.train(partial(run_baselines, self.settings, out.location, pending))
+            for network in pending:
+                out.pull(baseline_folder(network))
         found = {baseline_name(network): Predictions.read(file, FIT_PREDICTIONS) for network, file in files.items()}
         self._record_models(BASELINES, found)
 
@@ -196,7 +191,8 @@ class Steps:
         refuse("Some networks cannot run:", [f"{name}: {own.cause}" for name, own in outcomes.items() if own.cause])
         costs = {name: duration.Costs(**cast(Mapping[str, float], own.results)) for name, own in outcomes.items()}
         low, high = map(math.ceil, duration.minutes(self.settings, len(self.table), costs, self.job.slots))
-        log.info("All seven steps should take %d to %d minutes, depending on which networks win.", low, high)
+        span = f"{low} to {high} minutes, depending on which networks win" if low < high else f"about {low} minutes"
+        log.info("All seven steps should take %s.", span)
 
     def _is_pending(self, step: int, fit: Fit) -> bool:
         if (self.job.out.path / fit.folder / CURVES_FILE).exists():

@@ -36,7 +36,10 @@ def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
             f"its own branches. The 95% intervals come from resampling {units}. Precision, recall and F1 are weighted "
             "by class size.",
             [_compared(crossed, "compared"), score_table(crossed, "cross-validation")],
-            [confusion(crossed[model], f"{n}-confusion", f"{model}, out of fold.") for n, (model, _) in by_model],
+            [
+                confusion(crossed[model], f"{n}-confusion", f"{model}, out of fold.", "Class")
+                for n, (model, _) in by_model
+            ],
         ),
         Section(
             "Test set",
@@ -67,14 +70,18 @@ def ensemble_page(found: Ensemble, settings: ReportSettings) -> Page:
             "Table 8. Each is the best weighted sum of two networks' votes. The pair with the lowest log loss goes on."
             if by_votes
             else "Table 8. Only the dense layers are trained here. The pair that goes on is step 3's best two.",
-            [score_table(found.scored(4), "step-4")],
+            [_pairs(found.scored(4))],
         ),
         Section(
             "Step 5: the search",
             "The first trial is kept unless another beats it by a standard error." if by_votes else "",
             [tables.searched(found.trials, config["searched"], found.metric)],
         ),
-        Section("By subject", "The ensemble, out of fold and on the test set.", [_subjects(found, settings.show_ids)]),
+        Section(
+            "By subject",
+            "The ensemble, out of fold and on the test set. With --show-ids, the report command names the subjects.",
+            [_subjects(found, settings.show_ids)],
+        ),
         Section("Left out", tables=[Table("unfinished", ["Reason"], [[line] for line in left_out])]),
         Section("Settings", tables=[settings_table([config["settings"]], ["Value"])], folded=True),
     ]
@@ -93,8 +100,10 @@ def ensemble_sentences(found: Ensemble) -> list[str]:
                 f"{score(scores['balanced_accuracy'])} ({images} images)."
             )
             sentences += _leads(found.judged(test=test), found.scored(BASELINES).keys())
+            if absent := sorted(set(found.predictions.column("label")) - counts.keys()):
+                sentences.append(f"Those scores say nothing about {some(absent)}, of which they have no image.")
     if summary.cross_validation and (scarce := scarce_classes(found.judged()[ENSEMBLE])):
-        counts_text = some(f"{count:.0f} for {label}" for label, count in scarce.items())
+        counts_text = some(f"{count:.0f} subjects for {label}" for label, count in scarce.items())
         sentences.append(
             f"There are too few subjects to tell how it does on new people, or to trust the intervals: the "
             f"cross-validation rests in effect on {counts_text}."
@@ -119,7 +128,8 @@ def _leads(models: Mapping[str, Predictions], baselines: Collection[str]) -> lis
     f1 = estimates({name: models[name] for name in (ENSEMBLE, *baselines)}, "weighted_f1")
     best = max(baselines, key=lambda name: f1[name].value)
     lead = f1[ENSEMBLE] - f1[best]
-    return [f"Its lead over the best baseline, {best}, is {tables.with_interval(lead)}, {tables.verdict(lead)}."]
+    words, gap = ("leads", lead) if lead.value >= 0 else ("trails", f1[best] - f1[ENSEMBLE])
+    return [f"It {words} the best baseline, {best}, by {tables.with_interval(gap)}, which is {tables.verdict(gap)}."]
 
 
 def _compared(models: Mapping[str, Predictions], name: str) -> Table:
@@ -146,12 +156,21 @@ def _chosen(found: Ensemble) -> str:
     settings = found.config.get("training") or (best and best.settings)
     if not settings or not found.config["searched"]:
         return ""
-    return ", with " + ", ".join(f"{name} {tables.setting_text(settings[name])}" for name in found.config["searched"])
+    values = (f"{name} {tables.setting_text(settings[name])}" for name in found.config["searched"])
+    return f". The joining layers train with {', '.join(values)}"
 
 
 def score_table(models: Mapping[str, Predictions], name: str) -> Table:
     rows = [[model, *map(score, scores_of(own).values())] for model, own in models.items()]
     return Table(name, ["Model", *(METRIC_NAMES[key] for key in IMAGE_METRICS)], rows)
+
+
+def _pairs(models: Mapping[str, Predictions]) -> Table:
+    table = score_table(models, "step-4")
+    table.header.append(METRIC_NAMES["log_loss"])
+    for row, own in zip(table.rows, models.values(), strict=True):
+        row.append(score(Metrics(own).score("log_loss")))
+    return table
 
 
 def _folds(number: int, model: str, rows: Predictions) -> Table:
@@ -166,20 +185,25 @@ def _folds(number: int, model: str, rows: Predictions) -> Table:
 
 def _subjects(found: Ensemble, show_ids: bool) -> Table:
     subjects = found.predictions.where(step=6, model=ENSEMBLE).with_value("subject").groups("subject")
-    table = Table("subjects", ["Subject", "Class", "Fold", "Images", "Accuracy", "Most of them called"], [])
+    has_one_class_each = all(len(set(own.column("label"))) == 1 for own in subjects.values())
+    header = ["Subject", "Fold", "Images", "Accuracy", *["Class", "Most of them called"] * has_one_class_each]
+    table = Table("subjects", header, [])
     for subject, own in sorted(subjects.items(), key=lambda pair: -len(pair[1])):
-        label = statistics.mode(own.column("label"))
-        called = statistics.mode(own.column("predicted"))
         folds = {"test" if fold < 0 else str(fold + 1) for fold in own.column("fold")}
         fold = "several" if len(folds) > 1 else folds.pop()
         name = subject if show_ids else str(len(table.rows) + 1)
-        table.rows.append([name, label, fold, str(len(own)), score(Metrics(own).score("accuracy")), called])
+        row = [name, fold, str(len(own)), score(Metrics(own).score("accuracy"))]
+        if has_one_class_each:
+            row += [own.column("label")[0], statistics.mode(own.column("predicted"))]
+        table.rows.append(row)
     return table
 
 
 def _curves(found: Ensemble, number: int, model: str) -> Drawing:
     rows = [row for row in found.curves if (row.step, row.model) == (6, model) and row.fold >= 0]
-    drawing = Drawing(f"{number}-training", f"{model}: training (dashed) and held-out images, a colour for each fold.")
+    drawing = Drawing(
+        f"{number}-training", f"{model}: training images (dashed) and a sample of held-out ones, by fold."
+    )
     with drawn(drawing, height=2.6) as figure:
         for axes, key in zip(figure.subplots(1, 2, gridspec_kw={"wspace": 0.3}), ("accuracy", "loss"), strict=True):
             for fold, own in grouped(rows, lambda row: row.fold).items():

@@ -34,7 +34,7 @@ def task_by_step(group: RunGroup, name: str) -> Drawing | None:
     return drawing
 
 
-def confusion(rows: Predictions, name: str, caption: str) -> Drawing:
+def confusion(rows: Predictions, name: str, caption: str, truth: str = "Diagnosis") -> Drawing:
     scores = Metrics(rows)
     counts = scores.confusion()
     counts = counts if counts[:, -1].any() else counts[:, :-1]
@@ -44,5 +44,5 @@ def confusion(rows: Predictions, name: str, caption: str) -> Drawing:
         axes = figure.subplots()
         columns = [*scores.classes, "(none)"][: counts.shape[1]]
         heatmap(axes, ratio(counts, counts.sum(1, keepdims=True)), np.char.mod("%d", counts), scores.classes, columns)
-        axes.set(xlabel="Predicted", ylabel="Diagnosis")
+        axes.set(xlabel="Predicted", ylabel=truth)
     return drawing

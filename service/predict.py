@@ -12,6 +12,7 @@ import pyarrow as pa
 from ..core.arrays import Array
 from ..core.errors import refuse
 from ..core.progress import Progress
+from ..data.crops import cell_area
 from ..data.images import read_images
 from ..data.ingest.sources import find_images
 from ..data.store import digest
@@ -77,7 +78,7 @@ def classify_cells(folder: Path, source: Path, settings: PredictSettings, progre
             "image": [str(path) for path in paths],
             "class": pa.array(likeliest(classifier.classes, probabilities), pa.string()),
             "confidence": probabilities.max(1),
-            "review": _for_review(probabilities, settings),
+            "review": _for_review(probabilities, settings) | np.array([not cell_area(own) for own in pixels]),
         }
         parts.append(pa.table(columns | _by_class(classifier.classes, probabilities)))
         progress(sum(map(len, parts)), len(images))

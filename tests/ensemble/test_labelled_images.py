@@ -40,9 +40,20 @@ def test_folders_of_splits_are_kept_as_splits(tmp_path, layout):
     assert {split: {row["fold"] for name, row in rows.items() if split in name} for split in folds} == folds
 
 
+@pytest.mark.parametrize(("held_out", "split_map"), [("Test", {}), ("External", {"External": "test"})])
+def test_a_table_that_adds_subjects_keeps_the_folders_of_splits(tmp_path, held_out, split_map):
+    write(tmp_path / "cells", *(f"{split}/{label}" for split in ("Train", held_out) for label in CLASSES))
+    names = [path.relative_to(tmp_path / "cells") for path in sorted(tmp_path.rglob("*.png"))]
+    rows = [(name, "slide 1", f"{name.parts[0]}-{name.stem}", name.parts[1]) for name in names]
+    table = write_csv(tmp_path / "t.csv", [("filename", "slide", "patient", "label"), *rows])
+    rows, _ = read(tmp_path, labels=table, split_map=split_map)
+    assert len(rows) == 16
+    assert all(row["subject"] and (row["fold"] == TEST) == name.startswith(held_out) for name, row in rows.items())
+
+
 def test_a_folder_beside_the_splits_must_be_placed(tmp_path):
     write(tmp_path / "cells", *(f"{split}/{label}" for split in ("Train", "Extra") for label in CLASSES))
-    with pytest.raises(HemostreamError, match="--split-map whether each of Extra"):
+    with pytest.raises(HemostreamError, match=r"not known: Extra\. Say with --split-map"):
         read(tmp_path)
     rows, _ = read(tmp_path, split_map={"Extra": "test"})
     assert all((row["fold"] == TEST) == name.startswith("Extra") for name, row in rows.items())

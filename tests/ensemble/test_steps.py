@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import IN_PROCESS, TINY_ENSEMBLE, write_cells, write_csv, write_weights
+from PIL import Image
 
 from hemostream import api
 from hemostream.api import EnsembleSettings, HemostreamError, IngestSettings
@@ -53,7 +54,7 @@ def test_each_step_takes_the_best_of_the_one_before(finished):
     assert set(finished.scored(6)) == {*ranked(3)[:2], "ensemble"}
     assert finished.summary().cross_validation["weighted_f1"] > 0.9
     page = (finished.folder / "report.html").read_text()
-    assert all(text in page for text in ("Split by subject", "Step 5", 'id="subjects"', 'id="3-training"'))
+    assert all(text in page for text in ("Split by subject", "Step 5", "Most of them called", 'id="3-training"'))
 
 
 def test_the_headline_leaves_out_the_fold_that_chose_and_stands_beside_baselines(finished):
@@ -67,12 +68,32 @@ def test_the_headline_leaves_out_the_fold_that_chose_and_stands_beside_baselines
     assert all(text in page for text in ("too few subjects", "best baseline, cell area", 'id="majority"'))
 
 
+def test_an_image_without_a_cell_goes_to_review(finished, images, tmp_path):
+    shutil.copy(min(images.rglob("*.png")), tmp_path)
+    for colour in ("white", "black"):
+        Image.new("RGB", (64, 64), colour).save(tmp_path / f"blank-{colour}.png")
+    rows = api.predict(finished.folder, tmp_path).rows
+    assert len(rows) == 3
+    assert all(row["review"] == ("blank-" in row["image"]) for row in rows)
+
+
+def test_a_subject_with_cells_of_several_classes_is_given_no_class(images, tmp_path):
+    names = [path.relative_to(images) for path in images.rglob("*.png")]
+    rows = [(name, f"P{name.parent.name[-1]}", name.parts[0]) for name in names]
+    table = write_csv(tmp_path / "t.csv", [("image", "patient", "label"), *rows])
+    page = (api.ensemble(images, tmp_path / "out", tiny(labels=table), IN_PROCESS).folder / "report.html").read_text()
+    assert 'id="subjects"' in page
+    assert "Most of them called" not in page
+
+
 def test_the_search_starts_at_the_papers_optimum(images, tmp_path):
     found = api.tune_ensemble(images, tmp_path, tiny(space={}, trials=1), IN_PROCESS)
     assert [[trial.settings[name] for name in ("epochs", "batch_size", "learning_rate")] for trial in found.trials] == [
         [50, 15, 1.11e-5]
     ]
     assert not found.scored(6)
+    with pytest.raises(HemostreamError, match="has not finished training"):
+        api.predict(tmp_path, images)
     best = EnsembleSettings(**yaml.safe_load((tmp_path / "best.yaml").read_text()))
     assert best.space["learning_rate"] == {"low": 1.11e-5, "high": 1.11e-5}
 
