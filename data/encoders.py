@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models.vision_transformer import Block, VisionTransformer
 
 from ..core import hardware
 from ..core.errors import HemostreamError, reason
@@ -58,7 +59,11 @@ class TimmEncoder:
     @cached_property
     def _network(self) -> Any:
         """It moves to the device when it is first used, which a driver that only needs its record never does."""
-        return self._loaded.to(hardware.device(), memory_format=torch.channels_last)
+        network = self._loaded.to(hardware.device(), memory_format=torch.channels_last)
+        is_by_class_token = isinstance(network, VisionTransformer) and network.global_pool == "token"
+        if is_by_class_token and type(network.blocks[-1]) is Block and not self._feature_maps:
+            network.blocks[-1] = _ClassTokenBlock(network.blocks[-1])
+        return network
 
     def read(self, path: Path) -> Pixels:
         return self._crop.read(path)
@@ -91,6 +96,20 @@ class TimmEncoder:
             self._network.forward_intermediates(seen, 1, intermediates_only=True)[0].float().flip(flips)
         )
         return maps.transpose(2, 3) if view & 4 else maps
+
+
+class _ClassTokenBlock(torch.nn.Module):
+    """A vision transformer's last block, without the dense layers' work on the patches, which nothing reads."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        block = self.block
+        token = tokens[:, :1] + block.ls1(block.attn(block.norm1(tokens))[:, :1])
+        output: torch.Tensor = token + block.ls2(block.mlp(block.norm2(token)))
+        return output
 
 
 def _load(name: str, weights: str | None, arguments: Mapping[str, Any] | None) -> tuple[Any, int | None, list[Any]]:

@@ -10,20 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from timing import in_turns, replayed, seconds, show
+from timing import finish, in_turns, process, seconds, show
 
 from hemostream import api
 from hemostream.cli.terminal import show_table
 from hemostream.data.store import Cohort
 from hemostream.data.synthetic import write_synthetic
 from hemostream.evaluation.summary import summarise
-from hemostream.trainers.methods import METHODS
+
+IN_PROCESS = api.Resources(ray=False)
+SHORT_PLAN = api.PlanSettings(seeds=1, budgets=[5000])
 
 
 def _command(*arguments: object, fails: bool = False) -> None:
-    done = subprocess.run([Path(sys.executable).with_name("hemostream"), *map(str, arguments)], capture_output=True)
-    if bool(done.returncode) != fails:
-        raise RuntimeError(done.stderr.decode())
+    finish(process(*arguments), fails=fails)
 
 
 def start(given: Namespace) -> None:
@@ -50,11 +50,12 @@ def start(given: Namespace) -> None:
 
 
 def others(given: Namespace) -> None:
-    """Through the API, with everything imported. The tiny cohort is synthetic."""
-    tiny = write_synthetic(given.out / "tiny", scale=0.08, cells=24, features=32)
-    _calls(tiny, given.out / "warming")
-    small, large = _calls(tiny, given.out / "small"), _calls(Cohort(given.cohort), given.out / "large")
-    show_table(["Seconds", "Tiny", "COHORT"], [[name, f"{small[name]:.2f}", f"{large[name]:.2f}"] for name in small])
+    """Through the API, with everything imported, on synthetic cohorts. The larger has ten times the samples."""
+    tiny, tenfold = (write_synthetic(given.out / str(scale), scale=scale, cells=100) for scale in (0.1, 1))
+    api.simulate(tiny.folder, given.out / "warming", api.SimulationSettings(method="lda"), IN_PROCESS)
+    small, large = _calls(tiny, given.out / "small"), _calls(tenfold, given.out / "large")
+    header = ["Seconds", *(f"{len(cohort.samples):,} samples" for cohort in (tiny, tenfold))]
+    show_table(header, [[name, f"{small[name]:.2f}", f"{large[name]:.2f}"] for name in small])
 
 
 def _calls(cohort: Cohort, out: Path) -> dict[str, float]:
@@ -66,12 +67,15 @@ def _calls(cohort: Cohort, out: Path) -> dict[str, float]:
     for kind in ("npy", "h5", "pt", "parquet"):
         source = _write_files(cohort, names, out / kind, kind)
         times[f"ingest, .{kind}"] = seconds(lambda: api.ingest(source, labels, out / f"from-{kind}"))  # noqa: B023
-    for method in METHODS:
-        times[f"tasks, {method}"] = seconds(lambda: replayed(cohort, api.SimulationSettings(method=method)))  # noqa: B023
-    run = api.simulate(cohort.folder, out / "run", api.SimulationSettings(arrivals="monthly"), api.Resources(ray=False))
+    monthly = api.SimulationSettings(arrivals="monthly")
+    times["simulate, monthly"] = seconds(lambda: api.simulate(cohort.folder, out / "run", monthly, IN_PROCESS))
+    run = api.load(out / "run")
     patient = next(sample.sample_id for sample in cohort.samples if sample.split == "train")
     calls = {
-        "inspect": lambda: Cohort(cohort.folder).fingerprint,
+        "audit": lambda: api.audit(cohort.folder),
+        "plan, one seed and one budget": lambda: api.plan(cohort.folder, out / "plan", SHORT_PLAN, IN_PROCESS),
+        "evaluate": lambda: api.evaluate(run.folder, cohort.folder, out / "evaluation"),
+        "explain, every sample": lambda: api.explain(run.folder, cohort.folder, out / "why"),
         "metrics, monthly": lambda: summarise(run.predictions),
         "report, monthly": lambda: api.report(run.folder),
         "predict, every sample": lambda: api.predict(run.folder, cohort.folder, out / "all.csv"),

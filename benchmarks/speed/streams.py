@@ -1,4 +1,4 @@
-"""Whole simulations: a daily year, Ray's cost, a sweep, and larger cohorts."""
+"""Whole simulations: a daily year, and larger cohorts."""
 
 import shutil
 import statistics
@@ -11,60 +11,33 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from timing import accuracies, in_turns, seconds, show
+from timing import accuracies, in_turns, show
 
 from hemostream import api
-from hemostream.cluster.connection import connected
 from hemostream.core.arrow import read_rows
 from hemostream.core.files import read_json
 from hemostream.core.grouping import grouped
 from hemostream.core.hardware import computing
-from hemostream.core.progress import quiet
 from hemostream.data.store import Cohort
 from hemostream.sim.folder import Run
 from hemostream.sim.records import StepRecord
 from hemostream.sim.run import run
 
-QUIET_RAY = api.Resources(dashboard=False)
-SHORT_TRIALS = api.SweepSettings(methods=["sketch", "random", "finetune", "joint"], seeds=6, epochs=2)
-
 
 def daily(given: Namespace) -> None:
-    """Ray is running, and idle, during the plain loops."""
-    cohort, year = Cohort(given.cohort), api.SimulationSettings(arrivals="daily")
-
-    with connected(QUIET_RAY) as cluster, computing("cpu"):
-        from hemostream.cluster.train import run_on_workers
-
-        fit = partial(
-            run_on_workers,
-            workers=1,
-            threads=cluster.threads(QUIET_RAY, alone=True),
-            gpu=cluster.gpus > 0,
-            progress=quiet,
+    cohort = Cohort(given.cohort)
+    works = {
+        name: partial(run, cohort, api.SimulationSettings(arrivals=name), given.out / name)
+        for name in ("tasks", "daily")
+    }
+    with computing("cpu"):
+        times = in_turns(
+            {name: partial(_anew, given.out / name, work) for name, work in works.items()}, given.rounds, 0
         )
-        works = {
-            "tasks": partial(run, cohort, api.SimulationSettings(), given.out / "tasks"),
-            "daily": partial(run, cohort, year, given.out / "daily"),
-            "ray": partial(fit, partial(run, cohort, year, given.out / "ray")),
-            "empty": partial(fit, lambda _: None),
-        }
-        times = in_turns({name: partial(_anew, given.out / name, work) for name, work in works.items()}, 3)
-
-    def scores(*names: str) -> str:
-        return accuracies(*(_score(given.out / name) for name in names))
-
-    show("A daily year", times["daily"], "its tasks", times["tasks"], scores("daily", "tasks"), cost=True)
+    scores = accuracies(_score(given.out / "daily"), _score(given.out / "tasks"))
+    show("A daily year", times["daily"], "its tasks", times["tasks"], scores, cost=True)
     last, third = _equal_steps(given.out / "daily")
     show("An update in the last month", last, "an equal one in the third", third, cost=True)
-    show(
-        f"A daily year on Ray Train, less an empty fit's {times['empty']:.3g} s",
-        times["ray"] - times["empty"],
-        "the plain loop",
-        times["daily"],
-        scores("ray", "daily"),
-        cost=True,
-    )
 
 
 def _anew(folder: Path, work: Callable[[], object]) -> None:
@@ -86,25 +59,6 @@ def _equal_steps(folder: Path) -> tuple[float, float]:
         statistics.mean(statistics.median(step.learn_seconds for step in month[size]) for size in sizes)
         for month in pair
     )
-
-
-def sweep(given: Namespace) -> None:
-    """Both write every run's folder, and the report."""
-    found = {}
-
-    def swept(name: str, resources: api.Resources) -> float:
-        return seconds(lambda: found.update({name: api.sweep(given.cohort, given.out / name, SHORT_TRIALS, resources)}))
-
-    in_turn = swept("in-turn", api.Resources(ray=False))
-    with connected(QUIET_RAY):
-        ours = swept("sweep", QUIET_RAY)
-    scores = (
-        statistics.mean(trial.result("balanced_accuracy") for trial in found[name].trials)
-        for name in ("sweep", "in-turn")
-    )
-    loops = [sum(trial.result("seconds") for trial in found[name].trials) for name in ("sweep", "in-turn")]
-    note = f"{accuracies(*scores)} The loops alone add up to {loops[0]:.3g} and {loops[1]:.3g} s."
-    show("A sweep of 24 short trials, once Ray runs", ours, "in turn on all cores", in_turn, note)
 
 
 def scale(given: Namespace) -> None:

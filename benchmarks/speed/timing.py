@@ -4,6 +4,9 @@ import os
 import platform
 import re
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -36,9 +39,26 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def in_turns(works: dict[str, Callable[[], object]], rounds: int = 7) -> dict[str, float]:
-    """The median seconds of each, after a round to warm up. Taken in turns, all meet the same machine."""
-    times = [{name: seconds(work) for name, work in works.items()} for _ in range(1 + rounds)][1:]
+def process(*arguments: object, **variables: str) -> subprocess.Popen:
+    """A `hemostream` command, with these environment variables."""
+    command = [Path(sys.executable).with_name("hemostream"), *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=os.environ | variables)
+
+
+def finish(*processes: subprocess.Popen, fails: bool = False) -> None:
+    for own in processes:
+        _, errors = own.communicate()
+        if bool(own.returncode) != fails:
+            raise RuntimeError(errors.decode())
+
+
+def new_folder(parent: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
+def in_turns(works: dict[str, Callable[[], object]], rounds: int = 7, warm_up: int = 1) -> dict[str, float]:
+    """The median seconds of each, after the rounds that warm up. Taken in turns, all meet the same machine."""
+    times = [{name: seconds(work) for name, work in works.items()} for _ in range(warm_up + rounds)][warm_up:]
     return {name: statistics.median(own[name] for own in times) for name in works}
 
 

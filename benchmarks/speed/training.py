@@ -1,19 +1,21 @@
-"""Training, against the peer and against plain PyTorch, and the choice of cells."""
+"""Training, against the peer and against plain PyTorch."""
 
 import copy
 import math
-import statistics
 from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
-from peer import BATCH, MEMORY_BAGS, peer_run
+from peer import SetUp, peer_run
 from timing import accuracies, in_turns, replayed, show
 from torch.nn.functional import cross_entropy
 
 from hemostream.core import hardware
 from hemostream.data.store import Cohort
 from hemostream.sim.arrivals import plan
+from hemostream.sim.replay import Replay
 from hemostream.sim.settings import SimulationSettings
 from hemostream.trainers.bag_replay import BagReplay
 from hemostream.trainers.batches import Step, whole
@@ -22,6 +24,11 @@ from hemostream.trainers.recipes import RECIPES
 from hemostream.trainers.trainer import Trainer
 
 PRECISIONS = ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32"]
+GOAL = 0.85
+EPOCH_LADDER = (2, 3, 5, 8, 12, 20)
+OURS_TUNED = {}
+PEER_TUNED = SetUp(memory_bags=None, cells=64, balanced=True, averaged=True)
+"""Both were chosen on the validation patients of a development cohort."""
 
 
 class WholeBags(BagReplay):
@@ -32,23 +39,47 @@ class WholeBags(BagReplay):
 
 
 def peer(given: Namespace) -> None:
-    """Ours reads the cohort's files while the clock runs. In its usual precision, its time is the median of three."""
+    """The peer's method, on at least as many bags. Ours reads the cohort's files while the clock runs."""
+    cohort, usual = Cohort(given.cohort), SetUp()
+    tasks = plan(cohort.samples, SimulationSettings())
+    an_epoch = sum(len(step.confirmed) for step in tasks.steps) + usual.memory_bags * (len(tasks.steps) - 1)
+    same = {"method": "training:WholeBags", "recipe": "paper", "batch_size": usual.batch, "learning_rate": 0.02}
+    same["budget"] = usual.memory_bags * len(cohort.cells(next(iter(cohort.places))))
+    for precision in PRECISIONS:
+        theirs = peer_run(cohort, tasks, usual, hardware.compute_dtype(precision))
+        epochs = math.ceil(theirs.bags / an_epoch)
+        replay = replayed(cohort, SimulationSettings(precision=precision, epochs=epochs, **same))
+        note = accuracies(replay.summary()["balanced_accuracy"], theirs.scores["test"])
+        show(f"Replay of {theirs.bags:,} bags, {precision}", _learning(replay), "the peer", theirs.seconds, note)
+
+
+def race(given: Namespace) -> None:
+    """Each trains for ever more epochs, until its mean score on the validation patients reaches the goal."""
     cohort = Cohort(given.cohort)
     tasks = plan(cohort.samples, SimulationSettings())
-    peers = {"the peer": peer_run(cohort, tasks)}
-    if hardware.has_bfloat16():
-        peers["the peer under autocast"] = peer_run(cohort, tasks, autocast=True)
-    bags = peers["the peer"][2]
-    an_epoch = sum(len(step.confirmed) for step in tasks.steps) + MEMORY_BAGS * (len(tasks.steps) - 1)
-    same = {"method": "training:WholeBags", "recipe": "paper", "batch_size": BATCH, "learning_rate": 0.02}
-    same |= {"epochs": math.ceil(bags / an_epoch), "budget": MEMORY_BAGS * len(cohort.cells(next(iter(cohort.places))))}
-    for work, changes in {"Four tasks, the default method": {}, f"At least the peer's {bags:,} bags": same}.items():
-        for precision, rounds in zip(PRECISIONS, (3, 1), strict=False):
-            replays = [replayed(cohort, SimulationSettings(precision=precision, **changes)) for _ in range(rounds)]
-            ours = statistics.median(sum(step.learn_seconds for step in replay.steps) for replay in replays)
-            score = replays[0].summary()["balanced_accuracy"]
-            for name, (theirs, their_score, _) in peers.items():
-                show(f"{work}, {precision}", ours, name, theirs, accuracies(score, their_score))
+
+    def ours(epochs: int, seed: int) -> tuple[float, float]:
+        replay = replayed(cohort, SimulationSettings(epochs=epochs, seed=seed, score_on="validation", **OURS_TUNED))
+        return _learning(replay), replay.summary()["balanced_accuracy"]
+
+    def theirs(epochs: int, seed: int) -> tuple[float, float]:
+        result = peer_run(cohort, tasks, replace(PEER_TUNED, epochs=epochs), hardware.compute_dtype("auto"), seed)
+        return result.seconds, result.scores["validation"]
+
+    def to_goal(train: Callable[[int, int], tuple[float, float]]) -> tuple[float, float, int]:
+        for epochs in EPOCH_LADDER:
+            time, score = np.mean([train(epochs, seed) for seed in range(given.rounds)], 0)
+            if score >= GOAL:
+                break
+        return time, score, epochs
+
+    own, other = to_goal(ours), to_goal(theirs)
+    note = f"{accuracies(own[1], other[1])} They took {own[2]} and {other[2]} epochs."
+    show(f"Training to {GOAL}", own[0], "the tuned peer, which keeps every sample", other[0], note)
+
+
+def _learning(replay: Replay) -> float:
+    return sum(step.learn_seconds for step in replay.steps)
 
 
 def convolutions(given: Namespace) -> None:
