@@ -14,7 +14,7 @@ def ensemble(arguments: Namespace, settings: api.EnsembleSettings, resources: ap
     with progress("done") as shown:
         found = api.ensemble(arguments.images, arguments.out, settings, resources, shown)
     table = score_table(found.judged() or found.scored(2) | found.scored(3), "scores")
-    table.header[0] = "In cross-validation" if found.judged() else "On fold 1"
+    table.header[0] = "Model, in cross-validation" if found.judged() else "Model, on fold 1"
     _show(found, table)
 
 

@@ -25,7 +25,7 @@ from hemostream.trainers.trainer import Trainer
 
 PRECISIONS = ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32"]
 GOAL = 0.85
-EPOCH_LADDER = (2, 3, 5, 8, 12, 20)
+EPOCH_LADDER = (3, 5, 8, 12, 20)
 OURS_TUNED = {}
 PEER_TUNED = SetUp(memory_bags=None, cells=64, balanced=True, averaged=True)
 """Both were chosen on the validation patients of a development cohort."""
