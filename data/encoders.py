@@ -13,6 +13,7 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models.vision_transformer import Block, VisionTransformer
 
 from ..core import hardware
+from ..core.dense import Dense
 from ..core.errors import HemostreamError, reason
 from .crops import Crop
 from .images import Pixels
@@ -32,6 +33,7 @@ class TimmEncoder:
         feature_maps: bool,
         crop_side: int = 0,
         arguments: Mapping[str, Any] | None = None,
+        precision: str = "auto",
     ) -> None:
         """Records of format 1 have no `arguments`, and their weights file is loaded as timm does it."""
         network, own_size, statistics = _load(name, weights, arguments)
@@ -48,6 +50,7 @@ class TimmEncoder:
             "hash": _hash(hashed, network),
         }
         self._crop = Crop("field", image_size, crop_side)
+        self._precision = precision
         self._views = views
         self._feature_maps = feature_maps
         self._statistics = 255 * torch.tensor(statistics).view(2, 3, 1, 1)
@@ -60,6 +63,10 @@ class TimmEncoder:
     def _network(self) -> Any:
         """It moves to the device when it is first used, which a driver that only needs its record never does."""
         network = self._loaded.to(hardware.device(), memory_format=torch.channels_last)
+        for layer in network.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.__class__ = Dense
+                layer.to(hardware.compute_dtype(self._precision))  # Else autocast rounds it again for each batch.
         is_by_class_token = isinstance(network, VisionTransformer) and network.global_pool == "token"
         if is_by_class_token and type(network.blocks[-1]) is Block and not self._feature_maps:
             network.blocks[-1] = _ClassTokenBlock(network.blocks[-1])
@@ -73,7 +80,7 @@ class TimmEncoder:
         # On a CPU, batches whose activations stay in the cache are the fastest.
         at_once = max(1, (2**23 if hardware.on_gpu() else 2**18) // images.shape[1] ** 2)
         batches = torch.from_numpy(images).to(hardware.device()).split(at_once)
-        with hardware.autocast(hardware.compute_dtype("auto")):
+        with hardware.autocast(hardware.compute_dtype(self._precision)):
             return torch.cat([self._encode(batch) for batch in batches]).cpu().numpy()
 
     def _encode(self, pixels: torch.Tensor) -> torch.Tensor:

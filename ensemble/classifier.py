@@ -60,7 +60,8 @@ def save_classifier(
 
 
 class CellClassifier:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, precision: str = "auto") -> None:
+        self._precision = precision
         manifest = read_versioned(folder / MANIFEST, "classifier", FORMAT_VERSION)
         require_intact(folder / WEIGHTS, manifest.get("digest"))
         self.classes: list[str] = manifest["classes"]
@@ -98,7 +99,7 @@ class CellClassifier:
 
     @torch.no_grad()
     def _outputs(self, images: Pixels) -> torch.Tensor:
-        with hardware.autocast(hardware.compute_dtype("auto")):
+        with hardware.autocast(hardware.compute_dtype(self._precision)):
             return torch.cat(
                 [self._network.backbone(batch) for batch in on_device(images).split(256 if hardware.on_gpu() else 32)]
             )

@@ -14,7 +14,9 @@ from .settings import NOT_FROM_TIMM, EnsembleSettings
 
 ALEXNET_RATE, TRANSFORMER_RATE = 3e-4, 2e-4
 EARLY_SIDE = 2 / 3
-EPOCH_SHARES = {2: 1 / 6, 3: 1 / 3}
+CHEAP_NETWORKS = ("inception-v3",)
+"""Light, they take half a ResNet's time for an epoch, and so they get twice the epochs."""
+EPOCH_SHARES = {2: 1 / 12, 3: 1 / 6}
 """Successive halving: the share of its epochs that a candidate gets in each step that chooses."""
 _ALWAYS_HASHED = (
     "epochs", "batch_size", "learning_rate", "decay", "balance", "colour_jitter", "weight_decay", "dropout"
@@ -45,7 +47,8 @@ class Fit:
             rate = min(recipe.learning_rate, TRANSFORMER_RATE)
             recipe = replace(recipe, learning_rate=rate, epochs=math.ceil(recipe.epochs / 2))
         elif settings.preset == "tuned" and settings.size == "light" and name in LIGHT_STAGES:  # These take any size.
-            recipe = replace(recipe, early_side=EARLY_SIDE)
+            epochs = 2 * recipe.epochs if name in CHEAP_NETWORKS else recipe.epochs
+            recipe = replace(recipe, early_side=EARLY_SIDE, epochs=epochs)
         return cls([name], excited, fold, recipe, True)
 
     @classmethod
@@ -54,8 +57,7 @@ class Fit:
         fit = cls.of_network(settings, name, step == 3, CHOOSING)
         if settings.search != "votes" or not fit.whole:
             return fit
-        epochs = min(fit.recipe.epochs, math.ceil(settings.recipe().epochs * EPOCH_SHARES[step]))
-        return replace(fit, recipe=replace(fit.recipe, epochs=epochs))
+        return replace(fit, recipe=replace(fit.recipe, epochs=math.ceil(fit.recipe.epochs * EPOCH_SHARES[step])))
 
     @property
     def is_ensemble(self) -> bool:

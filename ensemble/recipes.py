@@ -28,7 +28,9 @@ class ImageRecipe(Training):
 
 
 IMAGE_RECIPES = {
-    "tuned": ImageRecipe(epochs=6, learning_rate=4e-3, colour_jitter=0.05, warm_up=0.1, stem_share=0.3, head_rate=1e-3),
+    "tuned": ImageRecipe(
+        epochs=12, learning_rate=4e-3, colour_jitter=0.05, warm_up=0.1, stem_share=0.3, head_rate=1e-3
+    ),
     "quick": ImageRecipe(epochs=6, learning_rate=3e-3),
     # The paper names no schedule, class weights or regularisation.
     "paper": ImageRecipe(

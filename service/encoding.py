@@ -48,7 +48,7 @@ def encoder_for(
     elif folder := _ensemble_folder(given, stored):
         from ..ensemble.classifier import CellClassifier
 
-        encoder = CellClassifier(folder)
+        encoder = CellClassifier(folder, settings.precision)
         record = encoder.record
     else:
         from ..data.encoders import TimmEncoder
@@ -56,7 +56,8 @@ def encoder_for(
         if not stored and "crop_side" not in given:
             given["crop_side"] = field_window_side(path for paths in source.files.values() for path in paths)
         start = stored or {"image_size": None, "arguments": {}}
-        encoder = TimmEncoder(**{key: start.get(key, usual) for key, usual in DEFAULT_ENCODING.items()} | given)
+        encoding = {key: start.get(key, usual) for key, usual in DEFAULT_ENCODING.items()} | given
+        encoder = TimmEncoder(**encoding, precision=settings.precision)
         record = encoder.record
     if stored:
         require_same_encoder(stored, record)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core import hardware
+from ..core.dense import Dense
 from ..core.errors import HemostreamError
 from ..core.plugins import import_class
 
@@ -34,7 +35,7 @@ class Attention(Aggregator):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__(width, hidden)
-        self.hidden = nn.Linear(width, hidden)
+        self.hidden = Dense(width, hidden)
         self.score = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, embeddings: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -52,7 +53,7 @@ class GatedAttention(Attention):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__(width, hidden)
-        self.gate = nn.Linear(width, hidden)
+        self.gate = Dense(width, hidden)
 
     def _features(self, embeddings: Tensor) -> Tensor:
         return super()._features(embeddings) * torch.sigmoid(self.gate(embeddings))
@@ -75,9 +76,7 @@ class Transformer(Attention):
         self.norm = nn.LayerNorm(width)
         self.gather = nn.MultiheadAttention(width, _HEADS, batch_first=True)
         self.scatter = nn.MultiheadAttention(width, _HEADS, batch_first=True)
-        self.feed_forward = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, width)
-        )
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), Dense(width, width), nn.ReLU(True), Dense(width, width))
 
     def forward(self, embeddings: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         cells = self.norm(embeddings)

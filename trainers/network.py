@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core import hardware
+from ..core.dense import Dense
 from ..core.errors import HemostreamError
 from . import winograd
 from .aggregators import find_aggregator
@@ -51,7 +52,7 @@ class Pooling(nn.Module):
         self.layers = nn.Sequential()
         if not area:
             self.width, attention_width = 128, 32
-            self.layers.extend([nn.Linear(channels, 128), nn.ReLU(True), nn.Linear(128, 128), nn.ReLU(True)])
+            self.layers.extend([Dense(channels, 128), nn.ReLU(True), Dense(128, 128), nn.ReLU(True)])
         elif min(area) >= 4:
             self.width, attention_width = 100 * math.prod(side - 3 for side in area), 128
             for inputs, outputs in ((channels, 300), (300, 200), (200, 100)):

@@ -2,13 +2,14 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import timm
 import torch
 from PIL import Image
-from timing import seconds, show
+from timing import in_turns, new_folder, show
 from torchvision import transforms
 
 from hemostream import api
@@ -20,7 +21,7 @@ from hemostream.ensemble.fit import Fit
 from hemostream.ensemble.folder import Ensemble
 from hemostream.trainers.recipes import TrainingSettings
 
-IMAGES = 2000
+IMAGES = 1500
 
 
 class Files(torch.utils.data.Dataset):
@@ -43,30 +44,30 @@ def some_samples(images: Path, out: Path, count: int) -> tuple[Path, dict[str, l
 
 
 def ingest(given: Namespace) -> None:
-    """In this processor's precision, on uncropped images. Both load their network while the clock runs."""
+    """On uncropped images. Both load their network while the clock runs."""
     labels, files = some_samples(given.images, given.out, IMAGES)
     paths, size, found = [path for own in files.values() for path in own], DEFAULT_ENCODING["image_size"], {}
-    dtype = hardware.compute_dtype("auto")
 
-    def plain(dtype: torch.dtype) -> None:
+    def plain(precision: str) -> None:
         network = timm.create_model(DEFAULT_ENCODING["name"], pretrained=True, num_classes=0, img_size=size).eval()
         steps = [transforms.Resize(size, Image.BICUBIC), transforms.CenterCrop(size), transforms.ToTensor()]
         steps.append(transforms.Normalize(network.pretrained_cfg["mean"], network.pretrained_cfg["std"]))
-        loader = torch.utils.data.DataLoader(Files(paths, transforms.Compose(steps)), 64, num_workers=2)
-        with torch.no_grad(), torch.autocast("cpu", enabled=dtype == torch.bfloat16):
-            found[dtype] = torch.cat([network(batch) for batch in loader])
+        dataset = Files(paths, transforms.Compose(steps))
+        loader = torch.utils.data.DataLoader(dataset, 64, num_workers=2, multiprocessing_context="fork")
+        with torch.no_grad(), torch.autocast("cpu", enabled=precision == "auto"):
+            found[precision] = dict(zip(map(str, paths), torch.cat([network(batch) for batch in loader]), strict=True))
 
-    theirs = seconds(lambda: plain(dtype))
-    settings = api.IngestSettings(crop="none")
-    ours = seconds(lambda: found.update(ours=api.ingest(given.images, labels, given.out / "encoded", settings).cohort))
-    if dtype != torch.float32:
-        plain(torch.float32)
-    exact = dict(zip(map(str, paths), found[torch.float32], strict=True))
-    wanted = torch.stack([exact[path] for name in files for path in found["ours"].images(name)])
-    features = torch.from_numpy(np.concatenate([found["ours"].cells(name) for name in files])).float()
-    cosine = torch.cosine_similarity(features - wanted.mean(0), wanted - wanted.mean(0)).min()
-    note = f"The centred cosine to float32 is at least {cosine:.4f}."
-    show(f"Ingest of {len(paths):,} images, {dtype}", ours, "a DataLoader loop", theirs, note)
+    def ours(precision: str) -> None:
+        settings = api.IngestSettings(crop="none", precision=precision)
+        found["ours"] = api.ingest(given.images, labels, new_folder(given.out), settings).cohort
+
+    for precision in ["float32", "auto"] if hardware.has_bfloat16() else ["float32"]:
+        times = in_turns({"ours": partial(ours, precision), "plain": partial(plain, precision)}, given.rounds, 0)
+        exact = torch.stack([found["float32"][path] for name in files for path in found["ours"].images(name)])
+        features = torch.from_numpy(np.concatenate([found["ours"].cells(name) for name in files])).float()
+        cosine = torch.cosine_similarity(features - exact.mean(0), exact - exact.mean(0)).min()
+        work = f"Ingest of {len(paths):,} images, {hardware.compute_dtype(precision)}"
+        show(work, times["ours"], "a DataLoader loop", times["plain"], f"The centred cosine is at least {cosine:.4f}.")
 
 
 def ensemble(given: Namespace) -> None:

@@ -41,6 +41,9 @@ class IngestSettings(Settings):
     )
     crop_side: int | None = setting(None, "side of that window in pixels (default: from the cells' size)", ge=16)
     feature_maps: bool = setting(False, "store each cell's feature map in place of its pooled vector")
+    precision: Literal["auto", "float32"] = setting(
+        "auto", "of the encoder; auto is bfloat16 where the hardware has it"
+    )
     append: bool = setting(False, "add new samples and diagnoses to an existing cohort")
     correct: bool = setting(False, "append, and let the table and the files overrule what is stored of their samples")
     feature_file: str | None = setting(None, "name of the feature file, if each sample's folder has several")

@@ -56,6 +56,19 @@ def test_a_transformer_comes_with_its_layer_scale_its_size_and_its_normalisation
     assert_same_features(encoder, network, 64, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
 
 
+def test_float32_can_be_asked_for_where_bfloat16_is_the_default(tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda: True)
+    network = trained("test_vit", init_values=0.5, img_size=64)
+    torch.save(network.state_dict(), tmp_path / "weights.pth")
+    exact, rounded = (
+        TimmEncoder("test_vit", str(tmp_path / "weights.pth"), None, 1, False, arguments={}, precision=precision)
+        for precision in ("float32", "auto")
+    )
+    assert_same_features(exact, network, 64, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+    pixels = np.random.default_rng(0).integers(256, size=(3, 64, 64, 3), dtype=np.uint8)
+    assert 1e-3 < np.abs(rounded(pixels) - exact(pixels)).max() < 0.1
+
+
 def test_timms_arguments_and_a_normalisation_can_be_given(tmp_path):
     network = trained("test_vit", mlp_layer=timm.layers.SwiGLUPacked, act_layer=torch.nn.SiLU, img_size=32)
     torch.save(network.state_dict(), tmp_path / "weights.bin")

@@ -34,7 +34,7 @@ def settings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     weights = {name: write_weights(folder / f"{name}.safetensors", name) for name in FROM_TIMM}
     own = {"networks": [*FROM_TIMM, "nin", "all-cnn", "convpool-cnn"], "pretrained": None, "weights": weights}
-    return EnsembleSettings(**TINY_ENSEMBLE | own | {"image_size": 32, "epochs": 6, "precision": "float32"})
+    return EnsembleSettings(**TINY_ENSEMBLE | own | {"image_size": 32, "epochs": 8, "precision": "float32"})
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_fewer_networks_train_for_longer(finished):
     assert epochs(2) == dict.fromkeys(finished.config["settings"]["networks"], 1) | {"test_vit": 6}
     assert len(epochs(3)) == 3
     assert {count for model, count in epochs(3).items() if model != "se-test_vit"} == {2}
-    assert epochs(6) == {f"se-{name}": 6 for name in finished.config["pair"]}
+    assert epochs(6) == {f"se-{name}": 6 if name == "test_vit" else 8 for name in finished.config["pair"]}
     assert finished.summary().cross_validation["weighted_f1"] > 0.9
 
 

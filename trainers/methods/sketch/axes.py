@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ....core import hardware
 from ....core.arrays import Array
+from ....core.dense import linear
 from ...batches import Batch, in_order, subsample, to_device
 from ...memory import Rows
 
@@ -93,7 +94,7 @@ class Axes:
             if batch.mask is not None:
                 cells.mul_(batch.mask[:, start : start + at_once, None])
             totals.append(cells.sum(1))
-            projected.append(cells.to(dtype) @ basis.T)
+            projected.append(linear(cells.to(dtype), basis))
         return torch.stack(totals).sum(0), torch.cat(projected, 1).float()
 
     def restored(self, coordinates: Tensor) -> Array:
