@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -120,6 +121,22 @@ def has_room_for(size: int) -> bool:
 def values_at_once() -> int:
     """How many feature values to work on together: what stays in a processor's cache, or keeps a GPU busy."""
     return 2**25 if on_gpu() else 2**21
+
+
+def map_on_cores[A, B](function: Callable[[A], B], items: Sequence[A]) -> list[B]:
+    """Each item on cores of its own, which is faster than sharing every operation: no core waits for another.
+
+    Autocast and gradient modes belong to a thread, so `function` must set its own.
+    """
+    threads = torch.get_num_threads()
+    at_once = min(threads, len(items))
+    if on_gpu() or at_once < 2:
+        return list(map(function, items))
+    try:
+        with ThreadPoolExecutor(at_once, initializer=torch.set_num_threads, initargs=(threads // at_once,)) as pool:
+            return list(pool.map(function, items))
+    finally:
+        torch.set_num_threads(threads)  # Threads that start later would get the pool's count.
 
 
 def has_bfloat16() -> bool:

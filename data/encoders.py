@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -75,33 +75,31 @@ class TimmEncoder:
     def read(self, path: Path) -> Pixels:
         return self._crop.read(path)
 
-    @torch.inference_mode()
     def __call__(self, images: Pixels) -> np.ndarray[Any, Any]:
         # On a CPU, batches whose activations stay in the cache are the fastest.
-        at_once = max(1, (2**23 if hardware.on_gpu() else 2**18) // images.shape[1] ** 2)
+        at_once = max(1, (2**23 if hardware.on_gpu() else 2**17) // images.shape[1] ** 2)
         batches = torch.from_numpy(images).to(hardware.device()).split(at_once)
-        with hardware.autocast(hardware.compute_dtype(self._precision)):
-            return torch.cat([self._encode(batch) for batch in batches]).cpu().numpy()
+        return torch.cat(hardware.map_on_cores(partial(self._encode, self._network), batches)).cpu().numpy()
 
-    def _encode(self, pixels: torch.Tensor) -> torch.Tensor:
+    @torch.inference_mode()
+    def _encode(self, network: Any, pixels: torch.Tensor) -> torch.Tensor:
         mean, deviation = self._statistics.to(pixels.device)
         images = (pixels.permute(0, 3, 1, 2) - mean) / deviation
-        return torch.stack([self._encode_view(images, view) for view in range(self._views)]).mean(0)
+        with hardware.autocast(hardware.compute_dtype(self._precision)):
+            return torch.stack([self._encode_view(network, images, view) for view in range(self._views)]).mean(0)
 
-    def _encode_view(self, images: torch.Tensor, view: int) -> torch.Tensor:
+    def _encode_view(self, network: Any, images: torch.Tensor, view: int) -> torch.Tensor:
         """A cell has no upright: views 0 to 7 are its turns and mirror images."""
         flips = [axis for axis, bit in ((2, view & 1), (3, (view ^ view >> 1) & 1)) if bit]
         seen = (images.transpose(2, 3) if view & 4 else images).flip(flips)
         seen = seen.contiguous(memory_format=torch.channels_last)
         if not self._feature_maps:
-            found: torch.Tensor = self._network(seen).float()
+            found: torch.Tensor = network(seen).float()
             if found.ndim == 2:
                 return found
             # A network that gives its tokens, as Virchow does: the class token, and the mean of the patches.
-            return torch.cat([found[:, 0], found[:, self._network.num_prefix_tokens :].mean(1)], 1)
-        maps: torch.Tensor = (
-            self._network.forward_intermediates(seen, 1, intermediates_only=True)[0].float().flip(flips)
-        )
+            return torch.cat([found[:, 0], found[:, network.num_prefix_tokens :].mean(1)], 1)
+        maps: torch.Tensor = network.forward_intermediates(seen, 1, intermediates_only=True)[0].float().flip(flips)
         return maps.transpose(2, 3) if view & 4 else maps
 
 

@@ -26,9 +26,8 @@ from hemostream.trainers.trainer import Trainer
 PRECISIONS = ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32"]
 GOAL = 0.85
 EPOCH_LADDER = (3, 5, 8, 12, 20)
-OURS_TUNED = {}
 PEER_TUNED = SetUp(memory_bags=None, cells=64, balanced=True, averaged=True)
-"""Both were chosen on the validation patients of a development cohort."""
+"""The best of ten set-ups on the validation patients of a development cohort. Ours keeps its defaults."""
 
 
 class WholeBags(BagReplay):
@@ -59,7 +58,7 @@ def race(given: Namespace) -> None:
     tasks = plan(cohort.samples, SimulationSettings())
 
     def ours(epochs: int, seed: int) -> tuple[float, float]:
-        replay = replayed(cohort, SimulationSettings(epochs=epochs, seed=seed, score_on="validation", **OURS_TUNED))
+        replay = replayed(cohort, SimulationSettings(epochs=epochs, seed=seed, score_on="validation"))
         return _learning(replay), replay.summary()["balanced_accuracy"]
 
     def theirs(epochs: int, seed: int) -> tuple[float, float]:

@@ -69,6 +69,15 @@ def test_float32_can_be_asked_for_where_bfloat16_is_the_default(tmp_path, monkey
     assert 1e-3 < np.abs(rounded(pixels) - exact(pixels)).max() < 0.1
 
 
+def test_several_cores_give_the_features_of_one_in_order(tmp_path):
+    encoder = TimmEncoder("test_resnet", write_weights(tmp_path / "weights.safetensors"), 128, 1, False)
+    pixels = np.random.default_rng(0).integers(256, size=(20, 128, 128, 3), dtype=np.uint8)
+    with hardware.computing("cpu", 2):
+        shared = encoder(pixels)
+        assert torch.get_num_threads() == 2
+    np.testing.assert_array_equal(shared, encoder(pixels))
+
+
 def test_timms_arguments_and_a_normalisation_can_be_given(tmp_path):
     network = trained("test_vit", mlp_layer=timm.layers.SwiGLUPacked, act_layer=torch.nn.SiLU, img_size=32)
     torch.save(network.state_dict(), tmp_path / "weights.bin")
