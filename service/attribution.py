@@ -1,10 +1,14 @@
 """What each cell and each covariate adds to a diagnosis. It asks the model alone, and so works for any method."""
 
+from itertools import batched
+
 import numpy as np
 
+from ..core import hardware
 from ..core.arrays import Array
 from ..data.column_names import find_column
 from ..data.samples import Cells
+from ..trainers.batches import work
 from ..trainers.covariate_features import Columns
 from ..trainers.model import Model
 
@@ -32,10 +36,12 @@ def cell_weights(model: Model, bag: Cells) -> Array:
     totals = np.zeros((len(bag), len(model.classes)))
     count = -(-len(bag) // size)
     deals = max(DEALS, GROUPS // count)
-    for _ in range(deals):
-        groups = np.resize(rng.permutation(len(bag)), (count, size))
-        odds = log_odds(model.method.predict(list(bag[groups])).probabilities)
-        totals[groups] += (odds - odds.mean(0))[:, None]
+    at_once = max(1, hardware.values_at_once() // work(len(bag), bag.shape[1:]))
+    for some in batched(range(deals), at_once, strict=False):
+        dealt = np.stack([np.resize(rng.permutation(len(bag)), (count, size)) for _ in some])
+        probabilities = model.method.predict(list(bag[dealt.reshape(-1, size)])).probabilities
+        for groups, odds in zip(dealt, np.split(log_odds(probabilities), len(dealt)), strict=True):
+            totals[groups] += (odds - odds.mean(0))[:, None]
     return totals / deals
 
 

@@ -1,52 +1,37 @@
 """Whole simulations: a daily year, and larger cohorts."""
 
-import shutil
 import statistics
 import subprocess
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import psutil
-from timing import accuracies, in_turns, show
+from timing import accuracies, in_turns, new_folder, show
 
 from hemostream import api
 from hemostream.core.arrow import read_rows
-from hemostream.core.files import read_json
 from hemostream.core.grouping import grouped
-from hemostream.core.hardware import computing
 from hemostream.data.store import Cohort
 from hemostream.sim.folder import Run
 from hemostream.sim.records import StepRecord
-from hemostream.sim.run import run
 
 
 def daily(given: Namespace) -> None:
-    cohort = Cohort(given.cohort)
-    works = {
-        name: partial(run, cohort, api.SimulationSettings(arrivals=name), given.out / name)
-        for name in ("tasks", "daily")
-    }
-    with computing("cpu"):
-        times = in_turns(
-            {name: partial(_anew, given.out / name, work) for name, work in works.items()}, given.rounds, 0
-        )
-    scores = accuracies(_score(given.out / "daily"), _score(given.out / "tasks"))
+    """Both write their run's folder and its report."""
+    runs = {}
+
+    def simulate(arrivals: str) -> None:
+        settings = api.SimulationSettings(arrivals=arrivals)
+        runs[arrivals] = api.simulate(given.cohort, new_folder(given.out), settings, api.Resources(ray=False))
+
+    times = in_turns({name: partial(simulate, name) for name in ("tasks", "daily")}, given.rounds, 0)
+    scores = accuracies(*(runs[name].summary["balanced_accuracy"] for name in ("daily", "tasks")))
     show("A daily year", times["daily"], "its tasks", times["tasks"], scores, cost=True)
-    last, third = _equal_steps(given.out / "daily")
+    last, third = _equal_steps(runs["daily"].folder)
     show("An update in the last month", last, "an equal one in the third", third, cost=True)
-
-
-def _anew(folder: Path, work: Callable[[], object]) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    work()
-
-
-def _score(folder: Path) -> float:
-    return read_json(folder / "summary.json")["balanced_accuracy"]
 
 
 def _equal_steps(folder: Path) -> tuple[float, float]:

@@ -74,6 +74,8 @@ def race(given: Namespace) -> None:
 
     own, other = to_goal(ours), to_goal(theirs)
     note = f"{accuracies(own[1], other[1])} They took {own[2]} and {other[2]} epochs."
+    if min(own[1], other[1]) < GOAL:
+        note += " NOT both reached the goal, so this is no time to it."
     show(f"Training to {GOAL}", own[0], "the tuned peer, which keeps every sample", other[0], note)
 
 
