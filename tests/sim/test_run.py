@@ -55,7 +55,7 @@ def test_the_same_folder_takes_only_the_same_run(cohort, tmp_path):
     assert simulate(cohort.folder, out, quick(), IN_PROCESS).summary == summary
     with pytest.raises(HemostreamError, match="seed was 0, now 1"):
         simulate(cohort.folder, out, quick(seed=1), IN_PROCESS)
-    with pytest.raises(HemostreamError, match="cohort_fingerprint"):
+    with pytest.raises(HemostreamError, match="the cohort changed"):
         simulate(write_synthetic(tmp_path / "other", scale=0.02, cells=4).folder, out, quick(), IN_PROCESS)
     assert json.loads((out / "summary.json").read_text()) == dict(summary)
 
